@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch.nn.utils.rnn import pad_sequence
 
 from benchmarks.shapes import SHAPES, save_shape
@@ -60,10 +61,9 @@ def _race(model: Model, examples: list[Read], deepest: int, folder: str) -> Iter
     sites = [Site(layer) for layer in layers]
     cuts = [Read(ids[: position + 1], (position,)) for ids, positions in examples for position in positions]
 
-    def stored(reads: list[Read], _size: int) -> np.ndarray:
+    def stored(reads: list[Read], _size: int) -> ArrayLike:
         model.store = Store(mkdtemp(dir=folder))
-        matrices = model.states(reads, sites).matrices()
-        return np.stack([matrices[site] for site in sites])
+        return list(model.states(reads, sites).matrices().values())
 
     def unstored(reads: list[Read], _size: int) -> np.ndarray:
         states = dict(capture(model.loaded(), reads, sites))
@@ -105,7 +105,7 @@ def _examples(model: Model, count: int) -> list[Read]:
     return examples
 
 
-def _best(read: Callable[[list[Read], int], np.ndarray], reads: list[Read]) -> tuple[dict[str, Any], np.ndarray]:
+def _best(read: Callable[[list[Read], int], ArrayLike], reads: list[Read]) -> tuple[dict[str, Any], np.ndarray]:
     read(reads[:8], 8)  # warm-up
     seconds: dict[int, float] = {}
     for size in BATCH_SIZES:
@@ -115,7 +115,7 @@ def _best(read: Callable[[list[Read], int], np.ndarray], reads: list[Read]) -> t
         if sum(seconds.values()) > PATIENCE_SECONDS:
             break
     best = min(seconds, key=seconds.__getitem__)
-    return {"seconds": seconds[best], "batch_size": best, "runs": len(seconds)}, states
+    return {"seconds": seconds[best], "batch_size": best, "runs": len(seconds)}, np.asarray(states)
 
 
 @torch.no_grad()

@@ -8,7 +8,6 @@ Continuous batching keeps the extrapolated figure, which flatters it, as later s
 import argparse
 import gc
 import json
-import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,15 +15,14 @@ from functools import partial
 from itertools import count
 from tempfile import TemporaryDirectory
 from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import torch
 from tabulate import tabulate
 
+from benchmarks.limits import compute_floor, profile_kernels
 from benchmarks.shapes import SHAPES, save_shape
 from benchmarks.steering_peers import PEERS, Sampler
-from harness.engine.decoding import shared_prefix
 from harness.engine.loading import release
 from harness.engine.model import Model
 from harness.engine.sampling import Sampling, Steering
@@ -77,7 +75,6 @@ def run(
     layer: int | None = None,
     peers: Sequence[str] = tuple(PEERS),
     batch_sizes: Sequence[int] = (16, 32, 64, 80, 100, 150, 300),
-    compiled: bool = True,
     report: Callable[[Row], object] = lambda row: None,
 ) -> list[Row]:
     """A row for each method. `shape` is one of SHAPES, which gets random weights, or a model's name or folder."""
@@ -96,7 +93,7 @@ def run(
         # cuDNN's attention builds a plan for each new length, which would be held against the peers.
         torch.backends.cuda.enable_cudnn_sdp(False)
         rows = []
-        for row in _measure_all(work, peers, batch_sizes, compiled):
+        for row in _measure_all(work, peers, batch_sizes):
             rows.append({"shape": shape, "hardware": hardware} | row)
             report(rows[-1])
         release()
@@ -107,11 +104,9 @@ def run(
     return rows
 
 
-def _measure_all(work: Work, peers: Sequence[str], batch_sizes: Sequence[int], compiled: bool) -> Iterator[Row]:
-    floor = _compute_floor(work)
-    yield {"method": "preaction"} | _measure_ours(work, floor, compile_after=math.inf)
-    if compiled and work.model.loaded().device.type == "cuda":
-        yield {"method": "preaction, compiled"} | _measure_ours(work, floor, compile_after=0)
+def _measure_all(work: Work, peers: Sequence[str], batch_sizes: Sequence[int]) -> Iterator[Row]:
+    floor = compute_floor(work.model, len(work.prompt), work.rollouts, work.tokens)
+    yield {"method": "preaction"} | _measure_ours(work, floor)
     sizes = dict.fromkeys(PEERS, batch_sizes)
     for name in (name for name in PEERS if name in peers):
         try:
@@ -126,7 +121,7 @@ def _measure_all(work: Work, peers: Sequence[str], batch_sizes: Sequence[int], c
 _seeds = count()
 
 
-def _measure_ours(work: Work, floor: float, compile_after: float) -> Row:
+def _measure_ours(work: Work, floor: float) -> Row:
     def sample(prompt: list[int], rows: int, sampling: Sampling, steering: Steering) -> list[list[int]]:
         seeds = [next(_seeds) for _ in range(rows)]  # new ones, so that the store has nothing to give
         return [list(rollout.ids) for rollout in work.model.rollouts([prompt] * rows, seeds, sampling, steering)]
@@ -134,10 +129,9 @@ def _measure_ours(work: Work, floor: float, compile_after: float) -> Row:
     on_gpu = work.model.loaded().device.type == "cuda"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
-    with patch.object(shared_prefix, "COMPILE_AFTER_SECONDS", compile_after):
-        first, seconds, short = (work.time(sample, work.rollouts, n) for n in (work.tokens, work.tokens, SHORT))
-        peak = torch.cuda.max_memory_reserved() / 1e9 if on_gpu else None
-        gap = work.check(sample, work.rollouts)
+    first, seconds, short = (work.time(sample, work.rollouts, n) for n in (work.tokens, work.tokens, SHORT))
+    peak = torch.cuda.max_memory_reserved() / 1e9 if on_gpu else None
+    gap = work.check(sample, work.rollouts)
     return {
         "tokens_per_second": work.rollouts * work.tokens / seconds,
         "seconds": seconds,
@@ -146,6 +140,7 @@ def _measure_ours(work: Work, floor: float, compile_after: float) -> Row:
         "floor_ms": 1000 * floor,
         "peak_gb": peak,
         "gap": gap,
+        "gpu_seconds": profile_kernels(partial(work.time, sample, work.rollouts, work.tokens)) if on_gpu else None,
     }
 
 
@@ -179,45 +174,6 @@ def _unless_out_of_memory(measure: Callable[[], float]) -> float | None:
         return None
 
 
-def _compute_floor(work: Work) -> float:
-    """Seconds for the mean step of all the rollouts, at this device's measured rates.
-
-    The weights, the prompt's keys and each rollout's own keys each take the longer of their arithmetic and their reads.
-    """
-    loaded, rows = work.model.loaded(), work.rollouts
-    size, dtype = 8192 if loaded.device.type == "cuda" else 1024, loaded.module.dtype
-    matrix = torch.randn(size, size, dtype=dtype, device=loaded.device)
-    source = matrix.repeat(8 * 8192 // size, 1)
-    operations_per_second = 2 * size**3 / _time_fastest(lambda: matrix @ matrix)
-    bytes_per_second = 2 * source.nbytes / _time_fastest(partial(torch.empty_like(source).copy_, source))
-
-    weights = sum(weight.numel() for weight in [*loaded.blocks.parameters(), loaded.module.lm_head.weight])
-    drawn = work.tokens / 2
-    windows = [getattr(block.self_attn, "sliding_window", None) or math.inf for block in loaded.blocks]
-    own = np.minimum(drawn, windows).mean()
-    shared = np.minimum(len(work.prompt) + drawn, windows).mean() - own
-    token_bytes = work.model.footprint.kv_bytes_per_token
-    group = loaded.config.num_attention_heads / loaded.config.num_key_value_heads
-    token_operations = 2 * token_bytes / dtype.itemsize * group
-    stages = [
-        (2 * rows * weights, weights * dtype.itemsize),
-        (rows * shared * token_operations, shared * token_bytes),
-        (rows * own * token_operations, rows * own * token_bytes),
-    ]
-    return sum(max(operations / operations_per_second, read / bytes_per_second) for operations, read in stages)
-
-
-def _time_fastest(compute: Callable[[], torch.Tensor]) -> float:
-    times = []
-    for _ in range(5):
-        began = time.perf_counter()
-        for _ in range(4):
-            result = compute()
-        result[0, 0].item()  # waits for the device
-        times.append((time.perf_counter() - began) / 4)
-    return min(times)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, argument_default=argparse.SUPPRESS)
     parser.add_argument("shape", help=f"{', '.join(SHAPES)}, or a model's name or folder")
@@ -225,7 +181,6 @@ def main() -> None:
         parser.add_argument(option, type=int)
     parser.add_argument("--peers", nargs="*", choices=PEERS)
     parser.add_argument("--batch-sizes", nargs="+", type=int, help="to try for each peer")
-    parser.add_argument("--compiled", action=argparse.BooleanOptionalAction)
     rows = run(**vars(parser.parse_args()), report=lambda row: print(json.dumps(row), flush=True))
     print(tabulate(rows, headers="keys", floatfmt=",.2f"))
 

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from harness.engine.batching import MAX_SHARING, Budget, Row, batch_end, plan_rows
+from harness.engine.devices import measure_free
+from harness.engine.fusion.swaps import plan_swaps, swapped
 from harness.engine.layouts import as_indices, attending_to, can_share_prefixes, lay_out_padded, lay_out_tree
 from harness.engine.loading import Loaded
-from harness.engine.norms import fused_norms
 from harness.engine.spec import Read
 from harness.engine.streams import read_sites
 from harness.errors import HarnessError, InputError
@@ -78,7 +79,7 @@ def _start(loaded: Loaded, reads: Sequence[Read], rows: Sequence[Row], sites: Se
         for index in row.reads
     }
     tokens = np.unique(np.concatenate(list(places.values())))
-    with attending_to(layout, loaded.config), fused_norms(loaded.blocks):
+    with attending_to(layout, loaded.config), swapped(plan_swaps(loaded.blocks)):
         states = read_sites(loaded.decoder, loaded.blocks, layout.inputs, as_indices(tokens, loaded.device), sites)
     finite = torch.stack([site.isfinite().all() for site in states])
     return _Batch(states, finite, {index: np.searchsorted(tokens, wanted) for index, wanted in places.items()})
@@ -90,10 +91,7 @@ def _budget(loaded: Loaded, n_sites: int) -> Budget:
     if loaded.device.type != "cuda":
         return Budget(_CPU_TOKENS, kept)
     cards = {loaded.device} | {weight.device for weight in loaded.blocks.parameters() if weight.is_cuda}
-    free = min(
-        torch.cuda.mem_get_info(card)[0] + torch.cuda.memory_reserved(card) - torch.cuda.memory_allocated(card)
-        for card in cards
-    )
+    free = min(map(measure_free, cards))
     # About 24 vectors of the model's width are alive in a block, and 4 for each sequence that shares the token.
     per_token = (24 + 4 * MAX_SHARING) * width * itemsize
     return Budget(min(_CUDA_TOKENS, int(0.8 * free) // per_token), kept)

@@ -28,19 +28,23 @@ class States:
         latest = self._latest
         if latest is None or latest[0] != row:
             latest = self._latest = row, self._view(self._entries[row])
-        return _as_float32(latest[1][self.sites.index(site)])
+        stored = latest[1][self.sites.index(site)]
+        return _widen(stored, np.empty(stored.shape, dtype=np.float32))
 
     def matrices(self) -> dict[Site, np.ndarray]:
         """float32 [rows, width] for each site, at each read's last position."""
         stacked = np.empty((len(self.sites), len(self), self._width), dtype=np.float32)
         for row, entry in enumerate(self._entries):
-            stacked[:, row] = _as_float32(self._view(entry)[:, -1])
+            _widen(self._view(entry)[:, -1], stacked[:, row])
         return dict(zip(self.sites, stacked, strict=True))
 
     def _view(self, entry: bytes) -> np.ndarray:
         return np.frombuffer(entry, self._stored_as).reshape(len(self.sites), -1, self._width)
 
 
-def _as_float32(stored: np.ndarray) -> np.ndarray:
-    # A bfloat16 is the upper half of a float32.
-    return np.left_shift(stored, 16, dtype=np.uint32).view(np.float32) if stored.itemsize == 2 else stored.copy()
+def _widen(stored: np.ndarray, target: np.ndarray) -> np.ndarray:
+    if stored.itemsize == 2:  # a bfloat16 is the upper half of a float32
+        np.left_shift(stored, 16, dtype=np.uint32, out=target.view(np.uint32))
+    else:
+        target[:] = stored
+    return target

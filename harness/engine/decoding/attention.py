@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.engine.decoding.devices import has_kernels, upload
 from harness.engine.decoding.levels import Seating, Span
+from harness.engine.devices import has_kernels, upload
 
 NO_WINDOW = 2**30
 HIDDEN = -1e30  # not -inf: a token that sees nothing of a level must give it no weight, and no NaN
@@ -46,8 +46,7 @@ class Attention:
             from harness.engine.decoding import kernels
 
             with torch.cuda.device_of(query):
-                kernels.write(written, own, positions, key, value)
-                return kernels.attend(layer, seatings, positions, query, scale, window)
+                return kernels.attend(layer, seatings, positions, (query, key, value), scale, window)
 
         written[:, own.runs, :, positions - own.starts] = torch.stack([key, value], 1)
         output, log_sum = self._attend(layer, own, positions, query, scale, window)

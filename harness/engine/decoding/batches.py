@@ -13,6 +13,7 @@ from harness.engine.decoding.forward import can_share_prefixes
 from harness.engine.decoding.generate import Generate
 from harness.engine.decoding.jobs import Job
 from harness.engine.decoding.shared_prefix import SharedPrefix
+from harness.engine.devices import measure_free
 from harness.engine.loading import Loaded
 from harness.engine.sampling import Sampling, Steering
 from harness.errors import HarnessError
@@ -69,14 +70,13 @@ def measure_room(loaded: Loaded) -> float:
     """The bytes that a batch may take in all, given that each block keeps its keys on its own device."""
     devices = (next(block.parameters()).device for block in loaded.blocks)
     blocks = Counter(loaded.device if device.type == "meta" else device for device in devices)
-    return min(_measure_free(device) * len(loaded.blocks) / count for device, count in blocks.items())
+    return min(_measure_share(device) * len(loaded.blocks) / count for device, count in blocks.items())
 
 
-def _measure_free(device: torch.device) -> float:
+def _measure_share(device: torch.device) -> float:
     if device.type != "cuda":
         return psutil.virtual_memory().available / 4  # running out would kill the process, with no second try
-    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    return 0.85 * (torch.cuda.mem_get_info(device)[0] + unused)
+    return 0.85 * measure_free(device)
 
 
 def _size_batch(queue: Sequence[Job], most_rows: int, fits: Callable[[Sequence[Job]], bool]) -> int:

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from harness.engine.decoding.attention import Attention
-from harness.engine.decoding.devices import upload
 from harness.engine.decoding.forward import Forward
 from harness.engine.decoding.levels import Level, Span
 from harness.engine.decoding.prefixes import Ids, share_prefixes
 from harness.engine.decoding.step import Step
+from harness.engine.devices import upload
 from harness.progress import progress
 
 PREFILL_TOKENS = {"cpu": 512, "cuda": 2560}  # a pass; on a CPU, more would fall out of its cache

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from harness.engine.decoding.devices import has_kernels, upload
+from harness.engine.devices import has_kernels, upload
 from harness.engine.sampling import Sampling
 from harness.errors import HarnessError
 
@@ -53,11 +53,11 @@ def _invert_cdf(logits: Tensor, temperature: float, rows: Tensor, quantiles: Ten
         logits = pad(logits, (0, spare), value=-torch.inf)
     blocks = logits.unflatten(-1, (-1, BLOCK))
     if has_kernels(logits.device):
-        from harness.engine.decoding.draw_kernel import weigh_blocks
+        from harness.engine.decoding.draw_kernel import pick_tokens
 
-        weights = weigh_blocks(blocks, temperature)
-    else:  # a few rows at a time stay in a CPU's cache
-        weights = torch.cat([_soften(few, temperature).unflatten(-1, (-1, BLOCK)).sum(-1) for few in logits.split(4)])
+        return pick_tokens(blocks, temperature, rows, quantiles)
+    # A few rows at a time stay in a CPU's cache.
+    weights = torch.cat([_soften(few, temperature).unflatten(-1, (-1, BLOCK)).sum(-1) for few in logits.split(4)])
     block, within = _locate(weights[rows], quantiles)
     token, _ = _locate(_soften(blocks[rows, block], temperature), within)
     return block * BLOCK + token

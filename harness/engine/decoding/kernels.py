@@ -20,28 +20,19 @@ class Tiling(NamedTuple):
     stages: int
 
 
-NARROW = Tiling(16, 64, 4, 2)  # few tokens read each run, so memory traffic is the limit
+NARROW = Tiling(16, 16, 1, 4)  # few tokens read each run, so memory traffic is the limit
 MEDIUM = Tiling(64, 64, 4, 2)
 WIDE = Tiling(128, 64, 8, 3)  # many do, so arithmetic is. It takes 128 KB of shared memory
 SMALL = Tiling(16, 32, 4, 1)  # float32 or very wide heads, whose larger tiles would overflow shared memory
 
 
-def write(stored: Tensor, seating: Seating, positions: Tensor, key: Tensor, value: Tensor) -> None:
-    """Put each token's key and value in its run."""
-    tokens, heads, channels = key.shape
-    _write[(tokens,)](
-        stored[0], stored[1], key.contiguous(), value.contiguous(), seating.runs, seating.starts, positions,
-        seating.level.capacity, heads, channels, triton.next_power_of_2(heads * channels),
-    )  # fmt: skip
-
-
 def attend(
-    layer: int, seatings: Sequence[Seating], positions: Tensor, query: Tensor, scale: float, window: int
+    layer: int, seatings: Sequence[Seating], positions: Tensor, states: Sequence[Tensor], scale: float, window: int
 ) -> Tensor:
-    """Attend to every level, long runs in several parts at once, and merge the parts."""
+    """Put each token's key and value in the last level. Then attend to every level, long runs in parts, and merge."""
+    query, key, value = states
     query = query.contiguous()
-    tokens, query_heads, channels = query.shape
-    heads = seatings[-1].level.layers[layer].shape[2]
+    (tokens, query_heads, channels), heads = query.shape, key.shape[1]
     group, padded = query_heads // heads, max(16, triton.next_power_of_2(channels))
     launches = [_plan_launch(seating, query, heads) for seating in seatings]
     parts = sum(grid[2] for _, grid in launches)
@@ -54,6 +45,11 @@ def attend(
     part = 0
     for seating, (tiling, grid) in zip(seatings, launches, strict=True):
         keys, values = seating.level.layers[layer]
+        if seating is seatings[-1]:
+            _write[(tokens,)](
+                keys, values, key, value, *key.stride(), *value.stride(), seating.runs, seating.starts, positions,
+                seating.level.capacity, heads, channels,
+            )  # fmt: skip
         with torch.cuda.stream(main if seating is seatings[-1] else side):
             _attend[grid](
                 query, keys, values, outputs, log_sums,
@@ -83,7 +79,7 @@ def _plan_launch(seating: Seating, query: Tensor, heads: int) -> tuple[Tiling, t
     else:
         tiling = WIDE if queries > MEDIUM.queries and gpu.shared_memory_per_block_optin > 2**17 else MEDIUM
     tiles = benches * triton.cdiv(queries, tiling.queries)
-    programs = gpu.multi_processor_count * WIDE.queries // max(tiling.queries, 32)  # enough to keep the GPU busy
+    programs = gpu.multi_processor_count * WIDE.warps // tiling.warps  # enough to keep the GPU busy
     parts = min(programs // (tiles * heads), seating.level.capacity // 256, 16)
     return tiling, (tiles, heads, max(parts, 1))
 
@@ -95,17 +91,19 @@ def _open_side_stream(device: torch.device) -> torch.cuda.Stream:
 
 @triton.jit(do_not_specialize=["capacity"])
 def _write(  # type: ignore[no-untyped-def]
-    keys, values, key, value, runs, starts, positions, capacity,
-    HEADS: tl.constexpr, CHANNELS: tl.constexpr, PADDED: tl.constexpr,
+    keys, values, key, value, key_token, key_head, key_channel, value_token, value_head, value_channel,
+    runs, starts, positions, capacity, HEADS: tl.constexpr, CHANNELS: tl.constexpr,
 ):  # fmt: skip
     token = tl.program_id(0)
-    index = tl.arange(0, PADDED)
-    real = index < HEADS * CHANNELS
+    head = tl.arange(0, triton.next_power_of_2(HEADS))[:, None]
+    channel = tl.arange(0, triton.next_power_of_2(CHANNELS))[None, :]
+    real = (head < HEADS) & (channel < CHANNELS)
+    k = tl.load(key + token * key_token + head * key_head + channel * key_channel, real)
+    v = tl.load(value + token * value_token + head * value_head + channel * value_channel, real)
     place = tl.load(positions + token) - tl.load(starts + token)
-    source = token * HEADS * CHANNELS + index
-    target = ((tl.load(runs + token) * HEADS + index // CHANNELS) * capacity + place) * CHANNELS + index % CHANNELS
-    tl.store(keys + target, tl.load(key + source, real), real)
-    tl.store(values + target, tl.load(value + source, real), real)
+    target = ((tl.load(runs + token) * HEADS + head) * capacity + place) * CHANNELS + channel
+    tl.store(keys + target, k, real)
+    tl.store(values + target, v, real)
 
 
 @triton.jit(do_not_specialize=["window", "first_part", "tokens", "width", "capacity"])
@@ -142,23 +140,36 @@ def _attend(  # type: ignore[no-untyped-def]
     peak = tl.full([QUERIES], -1e30, tl.float32)
     total = tl.zeros([QUERIES], tl.float32)
     output = tl.zeros([QUERIES, PADDED], tl.float32)
-    for offset in range(first, last, KEYS):
-        index = offset + tl.arange(0, KEYS)
+    # Where many queries share the keys, masks are worth leaving out of the tiles that all of them see whole.
+    whole, resume = 0, first
+    if QUERIES > 16:
+        resume += tl.cdiv(tl.maximum(clear_from - first, 0), KEYS) * KEYS
+        whole = tl.maximum(tl.minimum(clear_to, last) - resume, 0) // KEYS * KEYS
+        for offset in range(resume, resume + whole, KEYS):
+            place = (offset + tl.arange(0, KEYS))[:, None] * CHANNELS + channel
+            scores = tl.dot(q, tl.trans(tl.load(keys + place, real, 0.0)), input_precision="ieee")
+            output, total, peak = _absorb(output, total, peak, scores, tl.load(values + place, real, 0.0), scale)
+    for offset in range(first, last - whole, KEYS):
+        index = tl.where(offset < resume, offset, offset + whole) + tl.arange(0, KEYS)
         place, present = index[:, None] * CHANNELS + channel, (index[:, None] < last) & real
-        scores = tl.dot(q, tl.trans(tl.load(keys + place, present, 0.0)), input_precision="ieee")
-        if (offset < clear_from) | (offset + KEYS > clear_to):
-            visible = (index[None, :] >= low[:, None]) & (index[None, :] < high[:, None])
-            scores = tl.where(visible, scores, float("-inf"))
-        new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
-        weights, decay = tl.exp2(scores * scale - new_peak[:, None]), tl.exp2(peak - new_peak)
-        v = tl.load(values + place, present, 0.0)
-        output = tl.dot(weights.to(v.dtype), v, output * decay[:, None], input_precision="ieee")
-        total, peak = total * decay + tl.sum(weights, 1), new_peak
+        k, v = tl.load(keys + place, present, 0.0), tl.load(values + place, present, 0.0)
+        visible = (index[None, :] >= low[:, None]) & (index[None, :] < high[:, None])
+        scores = tl.where(visible, tl.dot(q, tl.trans(k), input_precision="ieee"), float("-inf"))
+        output, total, peak = _absorb(output, total, peak, scores, v, scale)
 
     total = tl.where(total == 0, 1.0, total)
     row += (first_part + part) * tokens * HEADS * GROUP
     tl.store(outputs + row[:, None] * CHANNELS + channel, output / total[:, None], seated[:, None] & real)
     tl.store(log_sums + row, peak + tl.log2(total), seated)
+
+
+@triton.jit
+def _absorb(output, total, peak, scores, values, scale):  # type: ignore[no-untyped-def]
+    """Add a tile of keys to a running softmax."""
+    new_peak = tl.maximum(peak, tl.max(scores, 1) * scale)
+    weights, decay = tl.exp2(scores * scale - new_peak[:, None]), tl.exp2(peak - new_peak)
+    output = tl.dot(weights.to(values.dtype), values, output * decay[:, None], input_precision="ieee")
+    return output, total * decay + tl.sum(weights, 1), new_peak
 
 
 @triton.jit(do_not_specialize=["parts", "count"])

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harness.engine.decoding.devices import upload
+from harness.engine.devices import upload
 
 
 class Level:

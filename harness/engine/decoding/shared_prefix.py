@@ -1,12 +1,9 @@
 """The fast path: draw rollouts from a `Decoder`."""
 
-import time
 from collections.abc import Collection, Iterator, Sequence
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from torch import nn
 
 from harness.engine.decoding.decoder import Decoder
 from harness.engine.decoding.draws import draw_tokens, fetch_tokens
@@ -17,11 +14,7 @@ from harness.engine.loading import Loaded
 from harness.engine.sampling import DecodingPath, Sampling, Steering
 from harness.progress import progress
 
-# Compiling takes seconds and saves a tenth of a step, so it waits until a model has decoded long enough to repay it.
-COMPILE_AFTER_SECONDS = 90.0
-STRIDE = 8  # steps that a CUDA graph runs ahead before we look for stop tokens, since looking idles the GPU
-
-_seconds_decoded: WeakKeyDictionary[nn.Module, float] = WeakKeyDictionary()
+STRIDE = 16  # steps that a CUDA graph runs ahead before we look for stop tokens, since looking idles the GPU
 
 
 class SharedPrefix:
@@ -38,8 +31,7 @@ class SharedPrefix:
 
     def run(self, jobs: Sequence[Job], steps: int) -> Iterator[Job]:
         """Draw up to `steps` more tokens for each job, and yield those that end."""
-        began, spent = time.monotonic(), _seconds_decoded.get(self._loaded.module, 0.0)
-        forward = Forward(self._loaded, self._steering, compiled=spent >= COMPILE_AFTER_SECONDS)
+        forward = Forward(self._loaded, self._steering)
         decoder = Decoder(forward, [job.context for job in jobs], steps)
         uniforms = np.stack([job.uniforms[len(job.ids) :] for job in jobs])
         drawn = np.empty((len(jobs), steps), int)
@@ -63,4 +55,3 @@ class SharedPrefix:
                 bar.update(stop - first)
                 if not len(live):
                     break
-        _seconds_decoded[self._loaded.module] = spent + time.monotonic() - began

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from harness.engine.decoding.attention import Attention
-from harness.engine.decoding.devices import upload
 from harness.engine.decoding.forward import Forward
+from harness.engine.devices import upload
 
 
 class Step:

@@ -1,10 +1,15 @@
+import gc
+
 import numpy as np
 import pytest
 import torch
 
-from harness.engine.decoding import decoder, devices
+from harness.engine import devices
+from harness.engine.decoding import decoder
 from harness.engine.decoding.decoder import Decoder
 from harness.engine.decoding.forward import Forward
+from harness.engine.fusion import swaps
+from harness.engine.loading import release
 from tests.engine.decoding.reference import STEERING, mixed_prompts, random_ids, steered_logits
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -12,6 +17,8 @@ DEVICES = ["cpu", pytest.param("cuda", marks=needs_cuda)]
 SLIDING = {"use_sliding_window": True, "sliding_window": 8, "max_window_layers": 1}
 MODELS = {
     "llama": ("llama", {}),
+    "llama-biased": ("llama", {"attention_bias": True, "mlp_bias": True, "hidden_act": "gelu_pytorch_tanh"}),
+    "llama-relu": ("llama", {"hidden_act": "relu"}),
     "qwen2": ("qwen2", {}),
     "qwen2-sliding": ("qwen2", SLIDING),
     "qwen3": ("qwen3", {}),
@@ -33,10 +40,10 @@ def write_replies(count, longest=30):
     ]
 
 
-def decode(model, prompts, replies, **options):
+def decode(model, prompts, replies):
     """The decoder's logits before each token of the replies, and the rows that it ran at each step."""
     steps = max(map(len, replies))
-    batch = Decoder(Forward(model.loaded(), STEERING, **options), prompts, steps)
+    batch = Decoder(Forward(model.loaded(), STEERING), prompts, steps)
     fed = [prompt[-1:] + reply for prompt, reply in zip(prompts, replies, strict=True)]
     seen, widths = [[] for _ in prompts], []
     for step in range(steps):
@@ -53,9 +60,9 @@ def force(model, prompts, replies):
     return torch.cat([steered_logits(model, prompt + reply)[len(prompt) - 1 : -1] for prompt, reply in pairs])
 
 
-def assert_equals_teacher_forcing(model, prompts, **options):
+def assert_equals_teacher_forcing(model, prompts):
     replies = write_replies(len(prompts))
-    logits, _ = decode(model, prompts, replies, **options)
+    logits, _ = decode(model, prompts, replies)
     torch.testing.assert_close(logits, force(model, prompts, replies), atol=2e-4, rtol=0)
 
 
@@ -136,9 +143,33 @@ def test_a_gpu_without_triton_decodes_alike(open_model, monkeypatch):
 
 
 @needs_cuda
-@pytest.mark.parametrize("family", ["llama", "gemma3"])
-def test_compiled_blocks_decode_alike(open_model, family):
+@pytest.mark.parametrize("family", ["qwen2", "qwen3"])
+def test_a_full_gpu_copies_no_weights_and_decodes_alike(open_model, monkeypatch, family):
     model = open_model(family)
-    assert Forward(model.loaded(), None).can_graph
-    assert_equals_teacher_forcing(model, mixed_prompts(), compiled=True)
-    assert "forward" not in vars(model.loaded().blocks[0])
+    loaded = model.loaded()
+
+    def held_by_a_forward():
+        before, forward = torch.cuda.memory_allocated(), Forward(loaded, None)
+        assert forward.can_graph
+        return torch.cuda.memory_allocated() - before
+
+    gc.collect()
+    assert held_by_a_forward() > 0
+    monkeypatch.setattr(swaps, "measure_free", lambda gpu: 100_000)
+    assert held_by_a_forward() == 0
+    assert_equals_teacher_forcing(model, mixed_prompts())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_layer_that_is_not_a_plain_product_runs_its_own_code(open_model, device):
+    class Quantised(torch.nn.Linear):
+        def forward(self, hidden):
+            return torch.nn.functional.linear(hidden, (8 * self.weight).round() / 8)
+
+    model = open_model(device_map=device)
+    block = model.loaded().blocks[1]
+    block.self_attn.k_proj.__class__ = block.mlp.down_proj.__class__ = Quantised
+    try:
+        assert_equals_teacher_forcing(model, mixed_prompts())
+    finally:
+        release()

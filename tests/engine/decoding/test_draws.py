@@ -23,6 +23,17 @@ def test_even_quantiles_give_the_distribution_that_transformers_samples(vocabula
     np.testing.assert_allclose(shares, warped.softmax(-1)[1], atol=1.01 / count)
 
 
+@pytest.mark.skipif(DEVICE == "cpu", reason="needs a GPU")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_gpu_draws_the_token_at_the_quantile_of_a_large_vocabulary(dtype):
+    logits = (3 * torch.randn(4, 262_208, generator=torch.Generator().manual_seed(0))).to(dtype)
+    rows, uniforms = np.arange(2000) % 4, np.random.default_rng(0).random(2000)
+    tokens = fetch_tokens(draw_tokens(logits.to(DEVICE), rows, uniforms, Sampling(0.7)))
+    mass = np.pad((logits.double() / 0.7).softmax(-1).cumsum(-1).numpy(), [(0, 0), (1, 0)])
+    assert (mass[rows, tokens] - 1e-5 <= uniforms).all()
+    assert (uniforms <= mass[rows, tokens + 1] + 1e-5).all()
+
+
 def test_the_extreme_quantiles_never_reach_a_token_without_weight():
     logits = torch.zeros(1, 200, device=DEVICE)
     logits[0, [70, 130]] = 9

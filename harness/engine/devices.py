@@ -18,6 +18,11 @@ def has_kernels(device: torch.device) -> bool:
     return bool(recent and compiler and find_spec("triton"))
 
 
+def measure_free(gpu: torch.device) -> int:
+    """Bytes, with those that torch holds but does not use."""
+    return torch.cuda.mem_get_info(gpu)[0] + torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)
+
+
 def upload(array: np.ndarray, device: torch.device) -> Tensor:
     """A copy on the device, made without waiting for the work that is queued there."""
     return torch.tensor(array).to(device, non_blocking=device.type == "cuda")

@@ -1,0 +1,1 @@
+"""The parts of a block in few kernels, where transformers spells each out in many."""
