@@ -1,6 +1,9 @@
 """Capture, steering and the probe search, each beside its peers: python -m benchmarks llama-3.1-8b gemma-3-27b"""
 
 import argparse
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from typing import Any
 
 from tabulate import tabulate
@@ -16,8 +19,11 @@ SMALL: dict[str, dict[str, Any]] = {
 }
 
 
-def show(rows: list[dict[str, Any]]) -> None:
-    print(tabulate(rows, headers="keys", floatfmt=",.2f"), end="\n\n", flush=True)
+def show(run: Callable[..., list[dict[str, Any]]], *model: str, **sizes: Any) -> None:
+    """Each runs in a process of its own, since peers alter the model that they wrap and hold on to its memory."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        rows = pool.submit(run, *model, **sizes).result()
+    print(tabulate(rows, headers="keys", floatfmt=",.3f"), end="\n\n", flush=True)
 
 
 def main() -> None:
@@ -27,9 +33,9 @@ def main() -> None:
     given = parser.parse_args()
     sizes = {name: small if given.small else {} for name, small in SMALL.items()}
     for model in given.models:
-        show(capture.run(model, **sizes["capture"]))
-        show(steering.run(model, **sizes["steering"]))
-    show(probes.run(**sizes["probes"]))
+        show(capture.run, model, **sizes["capture"])
+        show(steering.run, model, **sizes["steering"])
+    show(probes.run, **sizes["probes"])
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ import torch
 from tabulate import tabulate
 
 from benchmarks.shapes import SHAPES, save_shape
+from harness.engine.loading import release
 from harness.episodes import Episode
 from harness.judges import Judgement
 from preaction_fixtures.session import Session
@@ -75,6 +76,7 @@ class Meter:
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
         tally, on_gpu = Session.of(item.config).lab.store.tally, torch.cuda.is_available()
         before = {kind: tally[kind].computed for kind in ("states", "rollouts")}
+        release()  # the last test's model would count towards this one's peak
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()
         began = time.perf_counter()

@@ -31,6 +31,7 @@ from harness.engine.steering import Steerer
 from harness.store import Store
 
 SHORT, LONG = 2, 18  # tokens
+PATIENCE_SECONDS = 60  # a peer is tried on no further batch size after this long
 LARGEST_GAP = 0.5  # standard deviations of the logits; a token picked at random falls about 4 short
 
 Row = dict[str, Any]
@@ -74,7 +75,7 @@ def run(
     tokens: int = 256,
     layer: int | None = None,
     peers: Sequence[str] = tuple(PEERS),
-    batch_sizes: Sequence[int] = (16, 32, 64, 80, 100, 150, 300),
+    batch_sizes: Sequence[int] = (8, 16, 24, 32, 64, 80, 100, 150, 300),
     report: Callable[[Row], object] = lambda row: None,
 ) -> list[Row]:
     """A row for each method. `shape` is one of SHAPES, which gets random weights, or a model's name or folder."""
@@ -147,13 +148,14 @@ def _measure_ours(work: Work, floor: float) -> Row:
 def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, whole: bool) -> Row:
     gap = work.check(sample, 2)  # which also warms it up
     rates: dict[int, float] = {}
+    began = time.perf_counter()
     for rows in sorted({min(size, work.rollouts) for size in batch_sizes}):
         short = _unless_out_of_memory(partial(work.time, sample, rows, SHORT))
         long = short and _unless_out_of_memory(partial(work.time, sample, rows, LONG))
         if not (short and long):
             break
         rates[rows] = rows * work.tokens / (short + (long - short) * (work.tokens - SHORT) / (LONG - SHORT))
-        if rates[rows] < 0.8 * max(rates.values()):
+        if rates[rows] < 0.8 * max(rates.values()) or time.perf_counter() - began > PATIENCE_SECONDS:
             break
     tried = ", ".join(f"{rows}: {rate:,.0f}" for rows, rate in rates.items())
     for rows in sorted(rates, key=lambda rows: -rates[rows]):

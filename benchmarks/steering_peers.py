@@ -1,16 +1,19 @@
 """The usual ways to sample steered rollouts. Each returns exactly `tokens` new ids for each of `rows` rows."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from transformers import ContinuousBatchingConfig, GenerationConfig
 
+from harness.engine.decoding.batches import measure_room
 from harness.engine.model import Model
 from harness.engine.sampling import Sampling, Steering
 from harness.engine.steering import Steerer
 
 NO_TOKEN = 10**9  # as the stop token, so that no reply ends early
+CHUNK = 300  # tokens
 
 Sampler = Callable[[list[int], int, Sampling, Steering], list[list[int]]]  # prompt, rows, ...
 
@@ -20,7 +23,8 @@ def generate_with_a_hook(model: Model) -> Sampler:
 
     def sample(prompt: list[int], rows: int, sampling: Sampling, steering: Steering) -> list[list[int]]:
         with torch.inference_mode(), Steerer(loaded.blocks, steering).applied():
-            ids = loaded.module.generate(**_batch(prompt, rows, loaded.device), generation_config=_settings(sampling))
+            settings = _settings(sampling, _size_chunk(model, rows, len(prompt)))
+            ids = loaded.module.generate(**_batch(prompt, rows, loaded.device), generation_config=settings)
         return ids[:, len(prompt) :].tolist()
 
     return sample
@@ -51,8 +55,10 @@ def nnsight(model: Model) -> Sampler:
     def sample(prompt: list[int], rows: int, sampling: Sampling, steering: Steering) -> list[list[int]]:
         shift = torch.from_numpy(steering.shift).to(loaded.device, loaded.module.dtype)
         block, batch = blocks[steering.layer], _batch(prompt, rows, loaded.device)
-        with torch.no_grad(), wrapped.generate(batch, generation_config=_settings(sampling)) as tracer:
-            for _ in tracer.iter[: sampling.max_new_tokens]:
+        chunk = _size_chunk(model, rows, len(prompt))
+        passes = math.ceil(len(prompt) / (chunk or len(prompt))) + sampling.max_new_tokens - 1
+        with torch.no_grad(), wrapped.generate(batch, generation_config=_settings(sampling, chunk)) as tracer:
+            for _ in tracer.iter[:passes]:
                 block.output = block.output + shift
             ids = tracer.result.save()
         return ids[:, len(prompt) :].tolist()
@@ -69,6 +75,16 @@ def _batch(prompt: list[int], rows: int, device: torch.device) -> dict[str, Any]
     return {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
 
 
-def _settings(sampling: Sampling) -> GenerationConfig:
+def _size_chunk(model: Model, rows: int, length: int) -> int | None:
+    """Prompts are read in one pass where that fits, since it is faster, and else in chunks, so that more rows fit."""
+    loaded = model.loaded()
+    activations = (3 * loaded.config.intermediate_size + 6 * model.width) * loaded.module.dtype.itemsize
+    fits = rows * length * (model.footprint.kv_bytes_per_token + activations) < measure_room(loaded)
+    return None if fits else CHUNK
+
+
+def _settings(sampling: Sampling, chunk: int | None = None) -> GenerationConfig:
     draws = {"do_sample": True, "temperature": sampling.temperature, "top_k": 0} if sampling.temperature else {}
-    return GenerationConfig(max_new_tokens=sampling.max_new_tokens, eos_token_id=NO_TOKEN, pad_token_id=0, **draws)
+    return GenerationConfig(
+        max_new_tokens=sampling.max_new_tokens, eos_token_id=NO_TOKEN, pad_token_id=0, prefill_chunk_size=chunk, **draws
+    )

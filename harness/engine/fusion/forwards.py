@@ -12,6 +12,8 @@ from transformers import AttentionInterface
 from harness.engine.fusion import kernels
 
 ACTIVATIONS = {"SiLU": "silu", "SiLUActivation": "silu", "GELUTanh": "gelu"}
+# With this many tokens, a product that narrows has too few large tiles to fill a GPU. Its two halves have enough.
+HALVED_AT = range(128, 513)
 
 Project = Callable[[Tensor], Sequence[Tensor]]  # to queries, keys and values
 
@@ -79,7 +81,11 @@ def _expand(mlp: Any, hidden: Tensor) -> Tensor:
 
 
 def _add_product_(hidden: Tensor, inputs: Tensor, projection: nn.Linear) -> None:
-    hidden.view(-1, projection.out_features).addmm_(inputs.flatten(0, -2), projection.weight.T)
+    rows, weight = inputs.flatten(0, -2), projection.weight.T
+    if len(rows) in HALVED_AT and len(weight) > 2 * projection.out_features and len(weight) % 2 == 0:
+        kernels.add_halves_(hidden, torch.bmm(rows.unflatten(1, (2, -1)).transpose(0, 1), weight.unflatten(0, (2, -1))))
+    else:
+        hidden.view(len(rows), -1).addmm_(rows, weight)
     if projection.bias is not None:
         hidden += projection.bias
 

@@ -8,7 +8,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-NUMBERS = 2048  # that one program activates
+NUMBERS = 2048  # that one program activates or adds
 
 
 class Norm(NamedTuple):
@@ -32,6 +32,11 @@ def activate_(gate: Tensor, up: Tensor, activation: str) -> Tensor:
     with torch.cuda.device_of(gate):
         _activate[(triton.cdiv(gate.numel(), NUMBERS),)](gate, up, gate.numel(), activation == "gelu", NUMBERS)
     return gate
+
+
+def add_halves_(hidden: Tensor, halves: Tensor) -> None:
+    with torch.cuda.device_of(hidden):
+        _add_halves[(triton.cdiv(hidden.numel(), NUMBERS),)](hidden, *halves.contiguous(), hidden.numel(), NUMBERS)
 
 
 def rotate(projected: Sequence[Tensor], cos: Tensor, sin: Tensor, norms: tuple[Norm, Norm] | None) -> list[Tensor]:
@@ -65,6 +70,13 @@ def _activate(gate, up, count, GELU: tl.constexpr, NUMBERS: tl.constexpr):  # ty
     # (1 + tanh y) / 2 is sigmoid(2y), and the first factor is 2 √(2 / π).
     opening = tl.sigmoid(1.5957691216057308 * (x + 0.044715 * x * x * x) if GELU else x)
     tl.store(gate + place, x * opening * tl.load(up + place, place < count).to(tl.float32), place < count)
+
+
+@triton.jit
+def _add_halves(hidden, first, second, count, NUMBERS: tl.constexpr):  # type: ignore[no-untyped-def]
+    place = tl.program_id(0) * NUMBERS + tl.arange(0, NUMBERS)
+    product = tl.load(first + place, place < count).to(tl.float32) + tl.load(second + place, place < count)
+    tl.store(hidden + place, tl.load(hidden + place, place < count) + product, place < count)
 
 
 @triton.jit

@@ -109,6 +109,14 @@ def test_odd_head_counts_and_widths_decode_alike(open_model, device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
+def test_a_few_hundred_rollouts_of_a_wide_mlp_decode_alike(open_model, device):
+    model = open_model(device_map=device, intermediate_size=200, mlp_bias=True)
+    prompts, replies = [random_ids(300)] * 150, [random_ids(3, row % 10) for row in range(150)]
+    expected = force(model, prompts[:10], replies[:10]).repeat(15, 1)
+    torch.testing.assert_close(decode(model, prompts, replies)[0], expected, atol=2e-4, rtol=0)
+
+
+@pytest.mark.parametrize("device", DEVICES)
 def test_finished_rows_leave_the_batch(open_model, device):
     prompts = [random_ids(5, seed) for seed in range(8)]
     replies = [random_ids(3)] * 6 + [random_ids(6)] * 2
