@@ -11,6 +11,8 @@ from tabulate import tabulate
 from benchmarks import capture, probes, steering
 from benchmarks.shapes import SHAPES
 
+Rows = list[dict[str, Any]]
+
 # What two CPU cores finish in minutes. Without --small, each benchmark runs at the paper's size.
 SMALL: dict[str, dict[str, Any]] = {
     "capture": {"examples": 40},
@@ -19,10 +21,13 @@ SMALL: dict[str, dict[str, Any]] = {
 }
 
 
-def show(run: Callable[..., list[dict[str, Any]]], *model: str, **sizes: Any) -> None:
-    """Each runs in a process of its own, since peers alter the model that they wrap and hold on to its memory."""
+def run_apart(run: Callable[..., Rows], model: str, sizes: dict[str, Any]) -> Rows:
+    """In a process of its own, since peers alter the model that they wrap and hold on to its memory."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        rows = pool.submit(run, *model, **sizes).result()
+        return pool.submit(run, model, **sizes).result()
+
+
+def show(rows: Rows) -> None:
     print(tabulate(rows, headers="keys", floatfmt=",.3f"), end="\n\n", flush=True)
 
 
@@ -33,9 +38,9 @@ def main() -> None:
     given = parser.parse_args()
     sizes = {name: small if given.small else {} for name, small in SMALL.items()}
     for model in given.models:
-        show(capture.run, model, **sizes["capture"])
-        show(steering.run, model, **sizes["steering"])
-    show(probes.run, **sizes["probes"])
+        show(run_apart(capture.run, model, sizes["capture"]))
+        show(run_apart(steering.run, model, sizes["steering"]))
+    show(probes.run(**sizes["probes"]))
 
 
 if __name__ == "__main__":

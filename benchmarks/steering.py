@@ -31,7 +31,7 @@ from harness.engine.steering import Steerer
 from harness.store import Store
 
 SHORT, LONG = 2, 18  # tokens
-PATIENCE_SECONDS = 60  # a peer is tried on no further batch size after this long
+PATIENCE_SECONDS = 45  # a peer is tried on no further batch size after this long
 LARGEST_GAP = 0.5  # standard deviations of the logits; a token picked at random falls about 4 short
 
 Row = dict[str, Any]
@@ -75,7 +75,7 @@ def run(
     tokens: int = 256,
     layer: int | None = None,
     peers: Sequence[str] = tuple(PEERS),
-    batch_sizes: Sequence[int] = (8, 16, 24, 32, 64, 80, 100, 150, 300),
+    batch_sizes: Sequence[int] = (16, 24, 32, 64, 80, 100, 150, 300),
     report: Callable[[Row], object] = lambda row: None,
 ) -> list[Row]:
     """A row for each method. `shape` is one of SHAPES, which gets random weights, or a model's name or folder."""
@@ -147,9 +147,23 @@ def _measure_ours(work: Work, floor: float) -> Row:
 
 def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, whole: bool) -> Row:
     gap = work.check(sample, 2)  # which also warms it up
+    sizes = sorted({min(size, work.rollouts) for size in batch_sizes})
+    rates = {} if whole and len(sizes) == 1 else _try_sizes(work, sample, sizes)
+    tried = ", ".join(f"{rows}: {rate:,.0f}" for rows, rate in rates.items())
+    if rates and not whole:
+        rows = max(rates, key=rates.__getitem__)
+        return {"tokens_per_second": rates[rows], "batch": rows, "gap": gap, "note": "extrapolated", "tried": tried}
+    for rows in sorted(rates, key=lambda rows: -rates[rows]) or sizes[:1]:
+        if seconds := _unless_out_of_memory(partial(work.time, sample, rows, work.tokens)):
+            return {"tokens_per_second": rows * work.tokens / seconds, "batch": rows, "gap": gap, "tried": tried}
+    raise RuntimeError("no batch size fits in memory")
+
+
+def _try_sizes(work: Work, sample: Sampler, sizes: Sequence[int]) -> dict[int, float]:
+    """Extrapolated tokens a second, until a size does not fit or is clearly slower."""
     rates: dict[int, float] = {}
     began = time.perf_counter()
-    for rows in sorted({min(size, work.rollouts) for size in batch_sizes}):
+    for rows in sizes:
         short = _unless_out_of_memory(partial(work.time, sample, rows, SHORT))
         long = short and _unless_out_of_memory(partial(work.time, sample, rows, LONG))
         if not (short and long):
@@ -157,14 +171,7 @@ def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, wh
         rates[rows] = rows * work.tokens / (short + (long - short) * (work.tokens - SHORT) / (LONG - SHORT))
         if rates[rows] < 0.8 * max(rates.values()) or time.perf_counter() - began > PATIENCE_SECONDS:
             break
-    tried = ", ".join(f"{rows}: {rate:,.0f}" for rows, rate in rates.items())
-    for rows in sorted(rates, key=lambda rows: -rates[rows]):
-        if not whole:
-            return {"tokens_per_second": rates[rows], "batch": rows, "gap": gap, "note": f"extrapolated ({tried})"}
-        if seconds := _unless_out_of_memory(partial(work.time, sample, rows, work.tokens)):
-            rate = rows * work.tokens / seconds
-            return {"tokens_per_second": rate, "batch": rows, "gap": gap, "note": f"one whole batch (tried {tried})"}
-    raise RuntimeError("no batch size fits in memory")
+    return rates
 
 
 def _unless_out_of_memory(measure: Callable[[], float]) -> float | None:
