@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import sysconfig
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,10 +14,11 @@ from torch import Tensor
 
 @cache
 def has_kernels(device: torch.device) -> bool:
-    """Whether the Triton kernels run here. Triton builds its launcher with a C compiler, which slim images lack."""
+    """Whether the Triton kernels run here. Triton needs a C compiler and Python's headers, which slim images lack."""
     compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+    headers = Path(sysconfig.get_path("include"), "Python.h").exists()
     recent = device.type == "cuda" and not torch.version.hip and torch.cuda.get_device_capability(device) >= (8, 0)
-    return bool(recent and compiler and find_spec("triton"))
+    return bool(recent and compiler and headers and find_spec("triton"))
 
 
 def measure_free(gpu: torch.device) -> int:
