@@ -32,7 +32,7 @@ FRACTIONS = (0.15, 0.25, 0.40, 0.55)
 DEEPEST = {"gemma-3-27b": 41}
 BATCH_SIZES = (64, 32, 16) if torch.cuda.is_available() else (4, 8, 2)
 PATIENCE_SECONDS = 10  # no further batch size is tried after this long
-# The relative error that 95% of states must be within. bfloat16 alone gives 1% or 2%, and moves a rare state of the
+# The relative error that 95% of states must be within. bfloat16 alone gives 1% to 5%, and moves a rare state of the
 # plain loop's by 20% from its float32 value. The tests hold every state to 1e-4 in float32.
 EQUAL_WITHIN = 0.1
 

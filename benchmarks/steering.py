@@ -148,8 +148,8 @@ def _measure_ours(work: Work, floor: float) -> Row:
 def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, whole: bool) -> Row:
     gap = work.check(sample, 2)  # which also warms it up
     sizes = sorted({min(size, work.rollouts) for size in batch_sizes})
-    rates = {} if whole and len(sizes) == 1 else _try_sizes(work, sample, sizes)
-    tried = ", ".join(f"{rows}: {rate:,.0f}" for rows, rate in rates.items())
+    rates, ending = ({}, "one size") if whole and len(sizes) == 1 else _try_sizes(work, sample, sizes)
+    tried = "; ".join([*(f"{rows}: {rate:,.0f}" for rows, rate in rates.items()), ending])
     if rates and not whole:
         rows = max(rates, key=rates.__getitem__)
         return {"tokens_per_second": rates[rows], "batch": rows, "gap": gap, "note": "extrapolated", "tried": tried}
@@ -159,19 +159,21 @@ def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, wh
     raise RuntimeError("no batch size fits in memory")
 
 
-def _try_sizes(work: Work, sample: Sampler, sizes: Sequence[int]) -> dict[int, float]:
-    """Extrapolated tokens a second, until a size does not fit or is clearly slower."""
+def _try_sizes(work: Work, sample: Sampler, sizes: Sequence[int]) -> tuple[dict[int, float], str]:
+    """Extrapolated tokens a second for each size tried, and why no larger one was."""
     rates: dict[int, float] = {}
     began = time.perf_counter()
     for rows in sizes:
         short = _unless_out_of_memory(partial(work.time, sample, rows, SHORT))
         long = short and _unless_out_of_memory(partial(work.time, sample, rows, LONG))
         if not (short and long):
-            break
+            return rates, f"{rows} does not fit"
         rates[rows] = rows * work.tokens / (short + (long - short) * (work.tokens - SHORT) / (LONG - SHORT))
-        if rates[rows] < 0.8 * max(rates.values()) or time.perf_counter() - began > PATIENCE_SECONDS:
-            break
-    return rates
+        if rates[rows] < 0.8 * max(rates.values()):
+            return rates, "larger is slower"
+        if time.perf_counter() - began > PATIENCE_SECONDS:
+            return rates, "out of time"
+    return rates, "no larger size"
 
 
 def _unless_out_of_memory(measure: Callable[[], float]) -> float | None:
