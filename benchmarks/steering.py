@@ -106,8 +106,7 @@ def run(
 
 
 def _measure_all(work: Work, peers: Sequence[str], batch_sizes: Sequence[int]) -> Iterator[Row]:
-    floor = compute_floor(work.model, len(work.prompt), work.rollouts, work.tokens)
-    yield {"method": "preaction"} | _measure_ours(work, floor)
+    yield {"method": "preaction"} | _measure_ours(work)
     sizes = dict.fromkeys(PEERS, batch_sizes)
     for name in (name for name in PEERS if name in peers):
         try:
@@ -122,11 +121,12 @@ def _measure_all(work: Work, peers: Sequence[str], batch_sizes: Sequence[int]) -
 _seeds = count()
 
 
-def _measure_ours(work: Work, floor: float) -> Row:
+def _measure_ours(work: Work) -> Row:
     def sample(prompt: list[int], rows: int, sampling: Sampling, steering: Steering) -> list[list[int]]:
         seeds = [next(_seeds) for _ in range(rows)]  # new ones, so that the store has nothing to give
         return [list(rollout.ids) for rollout in work.model.rollouts([prompt] * rows, seeds, sampling, steering)]
 
+    floor = compute_floor(work.model, len(work.prompt), work.rollouts, work.tokens)
     on_gpu = work.model.loaded().device.type == "cuda"
     if on_gpu:
         torch.cuda.reset_peak_memory_stats()
@@ -148,14 +148,17 @@ def _measure_ours(work: Work, floor: float) -> Row:
 def _measure_peer(work: Work, sample: Sampler, batch_sizes: Sequence[int], *, whole: bool) -> Row:
     gap = work.check(sample, 2)  # which also warms it up
     sizes = sorted({min(size, work.rollouts) for size in batch_sizes})
-    rates, ending = ({}, "one size") if whole and len(sizes) == 1 else _try_sizes(work, sample, sizes)
-    tried = "; ".join([*(f"{rows}: {rate:,.0f}" for rows, rate in rates.items()), ending])
-    if rates and not whole:
-        rows = max(rates, key=rates.__getitem__)
-        return {"tokens_per_second": rates[rows], "batch": rows, "gap": gap, "note": "extrapolated", "tried": tried}
-    for rows in sorted(rates, key=lambda rows: -rates[rows]) or sizes[:1]:
+    tried = "one size"
+    if len(sizes) > 1 or not whole:
+        rates, ending = _try_sizes(work, sample, sizes)
+        sizes = sorted(rates, key=lambda rows: -rates[rows])
+        tried = "; ".join([*(f"{rows}: {rate:,.0f}" for rows, rate in rates.items()), ending])
+    for rows in sizes:
+        row = {"batch": rows, "gap": gap, "tried": tried}
+        if not whole:
+            return {"tokens_per_second": rates[rows], **row, "note": "extrapolated"}
         if seconds := _unless_out_of_memory(partial(work.time, sample, rows, work.tokens)):
-            return {"tokens_per_second": rows * work.tokens / seconds, "batch": rows, "gap": gap, "tried": tried}
+            return {"tokens_per_second": rows * work.tokens / seconds, **row}
     raise RuntimeError("no batch size fits in memory")
 
 
