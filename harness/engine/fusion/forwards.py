@@ -10,6 +10,7 @@ from torch.nn.functional import linear
 from transformers import AttentionInterface
 
 from harness.engine.fusion import kernels
+from harness.engine.fusion.norms import describe_norm
 
 ACTIVATIONS = {"SiLU": "silu", "SiLUActivation": "silu", "GELUTanh": "gelu"}
 # With this many tokens, a product that narrows has too few large tiles to fill a GPU. Its two halves have enough.
@@ -19,7 +20,7 @@ Project = Callable[[Tensor], Sequence[Tensor]]  # to queries, keys and values
 
 
 def normalise(norm: Any, hidden: Tensor) -> Tensor:
-    return kernels.normalise(hidden, _describe(norm))
+    return kernels.normalise(hidden, describe_norm(norm))
 
 
 def feed_forward(mlp: Any, hidden: Tensor) -> Tensor:
@@ -66,7 +67,7 @@ def _mix(
     attention_mask: Tensor | None,
     **options: Any,
 ) -> Tensor:
-    norms = (_describe(attention.q_norm), _describe(attention.k_norm)) if hasattr(attention, "q_norm") else None
+    norms = (describe_norm(attention.q_norm), describe_norm(attention.k_norm)) if hasattr(attention, "q_norm") else None
     heads = kernels.rotate(projected, *position_embeddings, norms)
     config = attention.config
     window = config.sliding_window if config.model_type == "mistral" else getattr(attention, "sliding_window", None)
@@ -88,9 +89,3 @@ def _add_product_(hidden: Tensor, inputs: Tensor, projection: nn.Linear) -> None
         hidden.view(len(rows), -1).addmm_(rows, weight)
     if projection.bias is not None:
         hidden += projection.bias
-
-
-def _describe(norm: Any) -> kernels.Norm:
-    if type(norm).__name__ == "Gemma3RMSNorm":
-        return kernels.Norm(norm.weight, 1.0, norm.eps)
-    return kernels.Norm(norm.weight, 0.0, norm.variance_epsilon)

@@ -1,22 +1,15 @@
 """What lies between a block's matrix products, in Triton. Each reads its input once and computes in float32."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
+from harness.engine.fusion.norms import Norm
+
 NUMBERS = 2048  # that one program activates or adds
-
-
-class Norm(NamedTuple):
-    """An RMS norm that scales by `base + weight`."""
-
-    weight: Tensor
-    base: float
-    epsilon: float
 
 
 def normalise(hidden: Tensor, norm: Norm) -> Tensor:

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from torch import Tensor, nn
-from torch.nn.functional import rms_norm
+from torch import nn
 
 from harness.engine.devices import has_kernels, measure_free
+from harness.engine.fusion.norms import normalise_plainly
 
 Swaps = dict[nn.Module, Callable[..., Any]]
 
@@ -55,7 +55,7 @@ def _find_forward(module: Any) -> Callable[..., Any] | None:
         return None
     part = _PARTS[type(module).__name__]
     if not has_kernels(next(module.parameters()).device):
-        return _normalise if part == "RMSNorm" else None
+        return normalise_plainly if part == "RMSNorm" else None
 
     from harness.engine.fusion import forwards
 
@@ -64,10 +64,3 @@ def _find_forward(module: Any) -> Callable[..., Any] | None:
     if part == "MLP":
         return forwards.feed_forward if type(module.act_fn).__name__ in forwards.ACTIVATIONS else None
     return None if module.config._attn_implementation == "eager" else forwards.attend
-
-
-def _normalise(norm: Any, hidden: Tensor) -> Tensor:
-    if type(norm).__name__ != "Gemma3RMSNorm":
-        return rms_norm(hidden, norm.weight.shape, norm.weight, norm.variance_epsilon)
-    unit = rms_norm(hidden, norm.weight.shape, eps=norm.eps)
-    return unit.addcmul_(unit, norm.weight)  # 1 + weight would lose a small weight's digits in 16 bits
