@@ -1,15 +1,16 @@
 """Running reads through a loaded model, a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from harness.engine.batching import MAX_SHARING, Budget, Row, batch_end, plan_rows
-from harness.engine.devices import measure_free
+from harness.engine.devices import Download, measure_free, plan_download, upload
 from harness.engine.fusion.swaps import plan_swaps, swapped
-from harness.engine.layouts import as_indices, attending_to, can_share_prefixes, lay_out_padded, lay_out_tree
+from harness.engine.layouts import attending_to, can_share_prefixes, lay_out_padded, lay_out_tree, only_at
 from harness.engine.loading import Loaded
 from harness.engine.spec import Read
 from harness.engine.streams import read_sites
@@ -22,12 +23,8 @@ _KEPT_BYTES = 512 << 20
 
 
 class _Batch(NamedTuple):
-    states: torch.Tensor  # [sites, distinct tokens, width]
-    finite: torch.Tensor  # for each site
+    download: Download  # of the states, as [sites, distinct tokens, width], and whether each site's are finite
     columns: dict[int, np.ndarray]  # for each read, which of those tokens are its positions
-
-    def fetched(self) -> "_Batch":
-        return _Batch(self.states.cpu(), self.finite.cpu(), self.columns)
 
 
 def capture(loaded: Loaded, reads: Sequence[Read], sites: Sequence[Site]) -> Iterator[tuple[int, torch.Tensor]]:
@@ -38,7 +35,9 @@ def capture(loaded: Loaded, reads: Sequence[Read], sites: Sequence[Site]) -> Ite
             "so only its residual stream can be read."
         )
     for indices in _by_rotary_scale(loaded.config, reads):
-        for states, finite, columns in _batches(loaded, reads, plan_rows(reads, indices), sites):
+        for download, columns in _batches(loaded, reads, plan_rows(reads, indices), sites):
+            states, finite = download()
+            del download  # which holds the states on the device
             if not finite.all():
                 site = sites[int(finite.int().argmin())]
                 raise InputError(f"{loaded.module.name_or_path} gave NaN or infinite states at {site}.")
@@ -50,39 +49,46 @@ def _batches(loaded: Loaded, reads: Sequence[Read], rows: list[Row], sites: Sequ
     shares = can_share_prefixes(loaded.config)
     if not shares:
         rows.sort(key=lambda row: -len(row.ids))
-    budget, start, done = _budget(loaded, len(sites)), 0, None
+    budget, start = _budget(loaded, len(sites)), 0
+    running: list[_Batch] = []
     while start < len(rows):
         end = batch_end(rows, start, budget, shares_prefixes=shares)
         try:
-            running = _start(loaded, reads, rows[start:end], sites)
+            running.append(_start(loaded, reads, rows[start:end], sites))
+            start = end
         except torch.OutOfMemoryError:
-            if end - start == 1:
+            if running:  # its states may be what took the room
+                yield running.pop()
+            elif end - start == 1:
                 length = len(rows[start].ids)
                 raise HarnessError(f"One sequence of {length:,} tokens does not fit in the GPU's memory.") from None
-            while batch_end(rows, start, budget, shares_prefixes=shares) == end:
+            while end - start > 1 and batch_end(rows, start, budget, shares_prefixes=shares) == end:
                 budget = budget._replace(tokens=budget.tokens // 2)
-            continue
-        if done:  # the caller stores the last batch while the GPU runs this one
-            yield done
-        start, done = end, running.fetched()
-        del running
-    if done:
-        yield done
+        if len(running) > 1:  # the caller stores one batch while the GPU runs the next
+            yield running.pop(0)
+    if running:
+        yield running.pop()
 
 
 def _start(loaded: Loaded, reads: Sequence[Read], rows: Sequence[Row], sites: Sequence[Site]) -> _Batch:
-    lay_out = lay_out_tree if can_share_prefixes(loaded.config) else lay_out_padded
-    layout = lay_out([row.ids for row in rows], loaded.device)
+    shares = can_share_prefixes(loaded.config)
+    layout = (lay_out_tree if shares else lay_out_padded)([row.ids for row in rows], loaded.device)
     places = {
         index: path[list(reads[index].positions)]
         for row, path in zip(rows, layout.places, strict=True)
         for index in row.reads
     }
     tokens = np.unique(np.concatenate(list(places.values())))
-    with attending_to(layout, loaded.config), swapped(plan_swaps(loaded.blocks)):
-        states = read_sites(loaded.decoder, loaded.blocks, layout.inputs, as_indices(tokens, loaded.device), sites)
-    finite = torch.stack([site.isfinite().all() for site in states])
-    return _Batch(states, finite, {index: np.searchsorted(tokens, wanted) for index, wanted in places.items()})
+    kept, last = upload(tokens, loaded.device), loaded.blocks[max(site.layer for site in sites)]
+    with (
+        attending_to(layout, loaded.config),
+        swapped(plan_swaps(loaded.blocks)),
+        only_at(kept, last.get_submodule("mlp")) if shares else nullcontext(),  # no later block reads the other tokens
+    ):
+        states = read_sites(loaded.decoder, loaded.blocks, layout.inputs, kept, sites)
+    download = plan_download(states, torch.stack([site.isfinite().all() for site in states]))
+    columns = {index: np.searchsorted(tokens, wanted) for index, wanted in places.items()}
+    return _Batch(download, columns)
 
 
 def _budget(loaded: Loaded, n_sites: int) -> Budget:

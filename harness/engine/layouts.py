@@ -15,6 +15,7 @@ from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from harness.engine.batching import shared_length
+from harness.engine.devices import upload
 
 _TREE_MODELS = {"llama", "mistral", "qwen2", "qwen3", "gemma3_text", "gpt2"}
 _TREE_ATTENTION = "preaction_prefix_tree"
@@ -50,7 +51,7 @@ def lay_out_padded(sequences: Sequence[np.ndarray], device: torch.device) -> Lay
     """Padding on the right needs no mask, since no token sees a later one, and leaves positions as they are."""
     ids = _padded(sequences)
     places = [row * ids.shape[1] + np.arange(len(each)) for row, each in enumerate(sequences)]
-    return Layout({"input_ids": as_indices(ids, device)}, places)
+    return Layout({"input_ids": upload(ids, device)}, places)
 
 
 def lay_out_tree(sequences: Sequence[np.ndarray], device: torch.device) -> Layout:
@@ -67,8 +68,8 @@ def lay_out_tree(sequences: Sequence[np.ndarray], device: torch.device) -> Layou
         count += len(own)
 
     inputs = {
-        "input_ids": as_indices(np.concatenate(ids)[None], device),
-        "position_ids": as_indices(np.concatenate(positions)[None], device),
+        "input_ids": upload(np.concatenate(ids, dtype=np.int64)[None], device),
+        "position_ids": upload(np.concatenate(positions)[None], device),
         "prefix_tree": _tree(places, np.array([own[0] for own in positions]), device),
     }
     return Layout(inputs, places)
@@ -86,8 +87,21 @@ def attending_to(layout: Layout, config: Any) -> Iterator[None]:
         config._attn_implementation = usual
 
 
-def as_indices(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    return torch.from_numpy(values).to(device, torch.long)
+@contextmanager
+def only_at(tokens: torch.Tensor, mlp: torch.nn.Module) -> Iterator[None]:
+    """Run an MLP on some of a tree's nodes alone. Its output is zero at the others."""
+    shapes = []
+
+    def pick(_module: Any, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+        (hidden,) = inputs
+        shapes.append(hidden.shape)
+        return hidden.index_select(1, tokens.to(hidden.device))
+
+    def spread(_module: Any, _inputs: Any, output: torch.Tensor) -> torch.Tensor:
+        return output.new_zeros(shapes.pop()).index_copy_(1, tokens.to(output.device), output)
+
+    with mlp.register_forward_pre_hook(pick), mlp.register_forward_hook(spread):
+        yield
 
 
 def _tree(paths: list[np.ndarray], shared: np.ndarray, device: torch.device) -> _Tree:
@@ -98,7 +112,7 @@ def _tree(paths: list[np.ndarray], shared: np.ndarray, device: torch.device) -> 
     groups = [(_padded([paths[row] for row in rows]), int(starts[rows].min())) for rows in similar]
     # Padding repeats a path's last node, so a node's first place is never padding.
     homes = np.unique(np.concatenate([nodes[:, start:] for nodes, start in groups], axis=None), return_index=True)[1]
-    return _Tree([_Group(as_indices(nodes, device), start) for nodes, start in groups], as_indices(homes, device))
+    return _Tree([_Group(upload(nodes, device), start) for nodes, start in groups], upload(homes, device))
 
 
 def _by_length(rows: np.ndarray, lengths: np.ndarray) -> list[list[int]]:

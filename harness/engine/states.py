@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from harness.errors import InputError
 from harness.sites import Site
@@ -33,7 +34,8 @@ class States:
 
     def matrices(self) -> dict[Site, np.ndarray]:
         """float32 [rows, width] for each site, at each read's last position."""
-        stacked = np.empty((len(self.sites), len(self), self._width), dtype=np.float32)
+        # Touching new memory takes longer than filling it, and torch does so on every core.
+        stacked = torch.zeros(len(self.sites), len(self), self._width, dtype=torch.float32, device="cpu").numpy()
         for row, entry in enumerate(self._entries):
             _widen(self._view(entry)[:, -1], stacked[:, row])
         return dict(zip(self.sites, stacked, strict=True))

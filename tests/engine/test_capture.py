@@ -116,6 +116,30 @@ def test_shared_prefixes_are_computed_once_and_nothing_past_the_deepest_site(eac
     assert (first, beyond, head) == ([30 + 7 + 2 + 29 + 5], [], [])
 
 
+def test_the_deepest_mlp_sees_only_the_wanted_tokens(each_model, setting):
+    ids, sites = random_ids(20), [Site(1, stream) for stream in STREAMS]
+    expected, mlp = each_model.states([whole(ids)], sites), each_model.loaded().blocks[1].mlp
+    seen = []
+    with mlp.register_forward_hook(lambda _, inputs, output: seen.append(inputs[0].shape[1])):
+        states = each_model.states([Read(ids, (3, 19))], sites)
+    assert seen == [2]
+    for site in sites:
+        assert error(states.tokens(0, site), expected.tokens(0, site)[[3, 19]]) < setting.tolerance
+
+
+def test_a_sequence_is_tried_again_once_the_one_before_has_left_the_device(saved, open_model, setting, monkeypatch):
+    monkeypatch.setattr(capture, "_KEPT_BYTES", 1000)
+    model, passes = open_model(saved("llama"), **setting.spec), iter(range(100))
+
+    def run_out(*_):
+        if next(passes) == 1:
+            raise torch.OutOfMemoryError
+
+    with model.loaded().blocks[0].register_forward_pre_hook(run_out):
+        assert_equals_solo_runs(model, [whole(random_ids(50, seed)) for seed in range(3)], setting.tolerance)
+    assert next(passes) == 4
+
+
 def test_running_out_of_memory_halves_the_batch(each_model, setting):
     def run_out(_, inputs):
         if inputs[0].shape[:2].numel() > 40:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from typing import Any, NamedTuple
 
 import torch
@@ -11,6 +10,7 @@ import triton.language as tl
 from torch import Tensor
 
 from harness.engine.decoding.levels import Seating
+from harness.engine.devices import open_side_stream
 
 
 class Tiling(NamedTuple):
@@ -40,7 +40,7 @@ def attend(
     log_sums = query.new_empty(parts, tokens, query_heads, dtype=torch.float32)
 
     # The prompt's levels are bound by arithmetic and the last by memory, so they run side by side.
-    main, side = torch.cuda.current_stream(), _open_side_stream(query.device)
+    main, side = torch.cuda.current_stream(), open_side_stream(query.device)
     side.wait_stream(main)
     part = 0
     for seating, (tiling, grid) in zip(seatings, launches, strict=True):
@@ -82,11 +82,6 @@ def _plan_launch(seating: Seating, query: Tensor, heads: int) -> tuple[Tiling, t
     programs = gpu.multi_processor_count * WIDE.warps // tiling.warps  # enough to keep the GPU busy
     parts = min(programs // (tiles * heads), seating.level.capacity // 256, 16)
     return tiling, (tiles, heads, max(parts, 1))
-
-
-@cache
-def _open_side_stream(device: torch.device) -> torch.cuda.Stream:
-    return torch.cuda.Stream(device, priority=-1)
 
 
 @triton.jit(do_not_specialize=["capacity"])
