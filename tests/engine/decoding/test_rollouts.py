@@ -9,6 +9,7 @@ import torch
 
 from harness.engine.decoding import batches, shared_prefix
 from harness.engine.decoding.decoder import Decoder
+from harness.engine.decoding.shared_prefix import Pace
 from harness.engine.sampling import Sampling
 from harness.errors import HarnessError, InputError
 from tests.engine.decoding.reference import (
@@ -162,8 +163,16 @@ def test_a_changed_input_never_hits_an_old_entry(open_model):
     assert computed(model) == len(changes) + 1
 
 
+@pytest.mark.parametrize("pace", [Pace(1, 0), Pace(1, 1), Pace(2, 3), Pace(5, 1), Pace(20, 1)])
+def test_running_ahead_of_the_stop_tokens_changes_no_rollout(open_stopping, monkeypatch, pace):
+    monkeypatch.setattr(shared_prefix, "GRAPH_PACE", pace)
+    monkeypatch.setattr(shared_prefix, "PLAIN_PACE", pace)
+    model = open_stopping()
+    assert_drawn_from_steered_logits(model, PROMPTS, SEEDS, SAMPLING, sample(model))
+
+
 def test_rollouts_that_finished_before_an_interruption_are_kept(open_stopping, monkeypatch):
-    monkeypatch.setattr(shared_prefix, "STRIDE", 2)
+    monkeypatch.setattr(shared_prefix, "GRAPH_PACE", Pace(1, 1))
     expected, model, advance = sample(open_stopping()), open_stopping(), Decoder.advance
 
     def interrupt(self, live, tokens):
