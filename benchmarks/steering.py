@@ -31,7 +31,7 @@ from harness.engine.steering import Steerer
 from harness.store import Store
 
 SHORT, LONG = 2, 18  # tokens
-PATIENCE_SECONDS = 45  # a peer is tried on no further batch size after this long
+PATIENCE_SECONDS = 60  # a peer is tried on no further batch size after this long
 LARGEST_GAP = 0.5  # standard deviations of the logits; a token picked at random falls about 4 short
 
 Row = dict[str, Any]
@@ -75,7 +75,7 @@ def run(
     tokens: int = 256,
     layer: int | None = None,
     peers: Sequence[str] = tuple(PEERS),
-    batch_sizes: Sequence[int] = (16, 24, 32, 64, 80, 100, 150, 300),
+    batch_sizes: Sequence[int] = (16, 24, 32, 40, 64, 80, 100, 150, 300),
     report: Callable[[Row], object] = lambda row: None,
 ) -> list[Row]:
     """A row for each method. `shape` is one of SHAPES, which gets random weights, or a model's name or folder."""
