@@ -75,7 +75,7 @@ def run(
     tokens: int = 256,
     layer: int | None = None,
     peers: Sequence[str] = tuple(PEERS),
-    batch_sizes: Sequence[int] = (16, 24, 32, 40, 64, 80, 100, 150, 300),
+    batch_sizes: Sequence[int] = (16, 24, 28, 32, 40, 64, 80, 100, 150, 300),
     report: Callable[[Row], object] = lambda row: None,
 ) -> list[Row]:
     """A row for each method. `shape` is one of SHAPES, which gets random weights, or a model's name or folder."""
