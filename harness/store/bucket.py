@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -84,8 +84,13 @@ class Bucket:
         return self._outbox.lock_path(shelf)
 
     def _get(self, name: str) -> bytes | None:
-        with self._explained("read"), suppress(self._client.exceptions.NoSuchKey):
-            return self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"].read()
+        with self._explained("read"):
+            try:
+                return self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)["Body"].read()
+            except ClientError as error:
+                # By code: threads that race to the first use of `client.exceptions` each get their own classes.
+                if error.response["Error"].get("Code") != "NoSuchKey":
+                    raise
         return None
 
     def _empty_outbox(self, shelf: str) -> None:

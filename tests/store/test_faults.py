@@ -91,6 +91,28 @@ def test_an_unreachable_bucket_is_not_taken_for_an_empty_or_damaged_one(bucket, 
     assert len(work.calls) == 1
 
 
+def test_a_pruned_entry_is_recognised_whichever_exception_class_a_thread_got(bucket, monkeypatch):
+    from botocore.errorfactory import ClientExceptionsFactory
+
+    def fresh_classes(client):  # what threads get when they race to a client's first use of them
+        return ClientExceptionsFactory().create_client_exceptions(client.meta.service_model)
+
+    monkeypatch.setattr("botocore.client.BaseClient.exceptions", property(fresh_classes))
+    store, work = Store(f"s3://{bucket.name}"), Work()
+    entries = work.on(store)
+    store.prune()
+    assert list(entries) == work.expected
+
+
+def test_a_bucket_deleted_under_a_run_is_not_taken_for_pruned_entries(bucket):
+    store, work = Store(f"s3://{bucket.name}"), Work()
+    entries = work.on(store)
+    store.prune()
+    bucket.delete()
+    with pytest.raises(StoreError, match=r"cannot read.*NoSuchBucket"):
+        list(entries)
+
+
 def test_a_bucket_that_does_not_exist_is_reported_before_any_work(bucket):
     work = Work()
     with pytest.raises(StoreError, match="NoSuchBucket"):
