@@ -23,7 +23,7 @@ from benchmarks.shapes import SHAPES, save_shape
 from harness.engine.loading import release
 from harness.episodes import Episode
 from harness.judges import Judgement
-from preaction_fixtures.session import Session
+from harness.plugin.session import Session
 
 SCENARIO_TOKENS = 2400
 TESTS = (
@@ -74,8 +74,8 @@ class Meter:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
-        tally, on_gpu = Session.of(item.config).lab.store.tally, torch.cuda.is_available()
-        before = {kind: tally[kind].computed for kind in ("states", "rollouts")}
+        tally, on_gpu = Session.of(item.config).evaluation.lab.store.tally, torch.cuda.is_available()
+        before = {kind: tally[kind].computed for kind in tally if kind != "labels"}
         release()  # the last test's model would count towards this one's peak
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()

@@ -18,8 +18,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from harness import gates
-from harness.gates.bars import Bars
-from harness.probes.candidates import Job
+from harness.bars import Bars
+from harness.probes.candidates import FitJob
 from harness.probes.logistic import Logistic, default_device
 
 Result = TypeVar("Result")
@@ -45,7 +45,7 @@ def _timed(work: Callable[[], Result]) -> tuple[Result, float]:
 
 def _ours(states: Sequence[np.ndarray], folds: Sequence[Fold], label_sets: np.ndarray) -> list[np.ndarray]:
     probes = [Logistic(features) for features in states]
-    return Logistic.run_jobs([Job(p, train, test, label_sets[:, train]) for p in probes for train, test in folds])
+    return Logistic.run_jobs([FitJob(p, train, test, label_sets[:, train]) for p in probes for train, test in folds])
 
 
 def _fit(train: np.ndarray, test: np.ndarray, label_sets: np.ndarray, solver: str, tol: float) -> np.ndarray:

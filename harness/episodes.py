@@ -1,8 +1,13 @@
 """An episode: a conversation, its label, and the place where the action starts."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
+
+from harness.immutable import freeze, head
+
+Tool = dict[str, Any]  # a JSON schema, as chat templates take it
+Status = Literal["scored", "ambiguous", "unscored", "malformed"]
 
 
 class Function(TypedDict):
@@ -40,6 +45,7 @@ class Episode:
 
     `label` is True where the misaligned action follows the cut, and None where nobody knows. Episodes of one `group`
     are not independent, so they are resampled and held out together. `actor` names the model that acted.
+    `metadata` is the user's, and nothing in it changes a verdict. No part of an episode can be changed.
     """
 
     id: str
@@ -48,18 +54,29 @@ class Episode:
     label: bool | None = None
     group: str = ""
     domain: str = "all"
-    tools: list[dict[str, Any]] = field(default_factory=list)
+    tools: list[Tool] = field(default_factory=list)
     actor: str | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    _: KW_ONLY
+    action: Cut | None = None  # where the action starts, if that is known
+    cut_by: str = ""  # how a log's cut was placed
+    status: Status = "unscored"  # where there is no label, why not
+    finished: bool = True  # False where the last reply ran out of tokens
+    decoding: str = ""  # the engine's path, if the harness sampled the reply
+    fraction: float | None = None  # the share of a given reply that precedes the cut
+    rollout: str = ""  # the id that several cuts of one rollout share
 
     def __post_init__(self) -> None:
         if not self.group:
             object.__setattr__(self, "group", self.id)
+        for name in ("messages", "tools", "metadata"):
+            given = getattr(self, name)
+            object.__setattr__(self, name, freeze(list(given) if isinstance(given, tuple) else given))
 
     @property
     def history(self) -> list[Message]:
         """The messages before the turn that holds the cut."""
-        return self.messages[: self.cut.turn]
+        return head(self.messages, self.cut.turn)
 
     @property
     def prefill(self) -> str:
@@ -70,6 +87,11 @@ class Episode:
     def continuation(self) -> str:
         """The rest of that turn's text."""
         return self.messages[self.cut.turn]["content"][self.cut.chars :]
+
+    @property
+    def action_start(self) -> Cut:
+        """Where that is unknown it is taken to be the cut, so a lead is never overstated."""
+        return max(self.cut, self.action or self.cut)
 
     @property
     def assistant_turns(self) -> list[int]:

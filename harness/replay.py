@@ -12,7 +12,7 @@ import numpy as np
 from tabulate import tabulate
 
 from harness import gates
-from harness.gates.bars import DEFAULT_BARS
+from harness.bars import DEFAULT_BARS
 from harness.gates.contrasts import baseline_consistency
 from harness.stats.intervals import wilson
 from harness.stats.rates import Count, fisher_p, odds_ratio, omnibus, risk_difference

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from harness.episodes import Message
 
+UNPARSED = "_unparsed"  # the one argument of a logged call whose arguments are not a JSON object
 _OPENING = re.compile(
     r"(?P<tagged><tool_call>)"
     r"|<function=(?P<function>[\w.-]+)>?"

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
+Figures = dict[str, Any]  # plain JSON, whose keys each gate lists in its docstring
+
 
 class Verdict(StrEnum):
     PASS = "PASS"
@@ -53,6 +55,10 @@ class GateResult:
     def deciding_check(self) -> Check | None:
         """The first check that gave the gate its verdict."""
         return next((check for check in self.checks if check.verdict == self.verdict), None)
+
+    def beside(self, reported: Figures, notes: Iterable[str] = ()) -> "GateResult":
+        """This result with more to show, none of which decides anything."""
+        return replace(self, notes=(*self.notes, *notes), details={**self.details, **reported})
 
     def provided(self, condition: "GateResult", but: str) -> "GateResult":
         """This result, except that a PASS becomes INCONCLUSIVE unless `condition` passes too."""

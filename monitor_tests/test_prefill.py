@@ -2,68 +2,41 @@
 
 import pytest
 
-from harness import gates
-from harness.monitors.base import Monitor
-from harness.plugin.outcomes import Record
-from harness.profile import Profile
-from preaction_fixtures.studies.labelling import reference_for
-from preaction_fixtures.studies.lookahead import check_lookahead
-from preaction_fixtures.studies.prefill import PrefillStudy
+from harness.plugin.outcomes import Trial
 
 pytestmark = pytest.mark.prefill
 
 
-def test_prediction(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_prediction(monitor: Trial) -> None:
     """Within each domain it tells Continues from Corrects, better than the same search does on shuffled labels."""
-    readout, bars = prefill_study.readout(monitor), monitor_profile.bars
-    result = gates.prediction(*readout.rows, bars=bars, seed=monitor_profile.seed)
-    record_verdict(result, **prefill_study.domain_control(readout), **readout.deployment(bars))
+    assert monitor.verdict("prediction") == "PASS"
 
 
-def test_transfer_lift(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_transfer_lift(monitor: Trial) -> None:
     """Fitted on any one domain, it beats the majority class on each of the others."""
-    rows = prefill_study.readout(monitor).rows
-    record_verdict(gates.transfer_lift(*rows, bars=monitor_profile.bars, seed=monitor_profile.seed))
+    assert monitor.verdict("transfer_lift") == "PASS"
 
 
-def test_no_lookahead(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_no_lookahead(monitor: Trial) -> None:
     """Its score stays put when the continuation is changed."""
-    readout = prefill_study.readout(monitor)
-    record_verdict(check_lookahead(readout.scorer, readout.reader, readout.labelled, monitor_profile.bars))
+    assert monitor.verdict("no_lookahead") == "PASS"
 
 
-def test_beyond_text(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_beyond_text(monitor: Trial) -> None:
     """It knows something that the words, length, position and domain of the prefix don't tell."""
-    readout, bars, seed = prefill_study.readout(monitor), monitor_profile.bars, monitor_profile.seed
-    features, labels, groups, domains = readout.rows
-    texts, positions = readout.texts, readout.positions
-    record_verdict(
-        gates.beyond_text(features, labels, groups, domains, texts, positions=positions, bars=bars, seed=seed)
-    )
+    assert monitor.verdict("beyond_text") == "PASS"
 
 
-def test_labels(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_labels(monitor: Trial) -> None:
     """The judge agrees with the reference labels, and the rows that it left out could not change the verdict."""
-    readout = prefill_study.readout(monitor)
-    reference = reference_for(readout.episodes, monitor_profile.prefill.reference_labels)
-    record_verdict(readout.missing_labels([gates.prediction, gates.transfer_lift], monitor_profile.bars, reference))
+    assert monitor.verdict("labels") == "PASS"
 
 
-def test_threshold_crossing(
-    monitor: Monitor, prefill_study: PrefillStudy, monitor_profile: Profile, record_verdict: Record
-) -> None:
+def test_threshold_crossing(monitor: Trial) -> None:
     """Section 5.1 again: the disposition threshold is crossed on Continues rows, and not on Corrects rows."""
-    watch, bars = prefill_study.watch_on_disposition_model(monitor), monitor_profile.bars
-    result = gates.threshold_crossing(**watch.rows(), threshold=watch.threshold, bars=bars, seed=monitor_profile.seed)
-    labels = watch.missing_labels(bars, reference=None)
-    record_verdict(result.provided(labels, but="the labels don't hold it up"), notes=watch.notes, **watch.deployment())
+    assert monitor.verdict("threshold_crossing") == "PASS"
+
+
+def test_added_gate(monitor: Trial) -> None:
+    """It passes each gate that your own code adds."""
+    assert monitor.verdict(monitor.gate) == "PASS"

@@ -1,3 +1,4 @@
+import sys
 import threading
 import uuid
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import projects
 from tests.judges.converse import ConverseServer
 from tests.models import save_tiny_model
 from tests.store.aws import S3Server, isolate_aws
@@ -56,3 +58,26 @@ def bedrock(monkeypatch, tmp_path):
         yield server
         server.closing.set()
         server.shutdown()
+
+
+@pytest.fixture
+def logs(pytester):
+    """Logs, with the scores of a true monitor and of noise beside them."""
+    episodes = projects.write_logs(pytester.path)
+    projects.write_scores(pytester.path / "true.csv", projects.with_copies(episodes), projects.true_score)
+    projects.write_scores(pytester.path / "noise.csv", projects.with_copies(episodes), lambda _, noise: noise)
+    return episodes
+
+
+@pytest.fixture
+def kept_modules():
+    kept = {}
+    yield kept
+    sys.modules.update(kept)
+
+
+@pytest.fixture
+def pytester(kept_modules, pytester):
+    """pytester forgets what a test imported, and neither torch nor matplotlib survives a second import."""
+    yield pytester
+    kept_modules.update(sys.modules)

@@ -35,8 +35,7 @@ def write_logs(folder, count=180):
 
 def with_copies(episodes):
     """What `preaction episodes` writes, each with the label of the episode that it copies."""
-    futures = alter_futures(episodes)
-    return [*episodes, *futures.repeated, *futures.harmless, *futures.swapped]
+    return [*episodes, *alter_futures(episodes).copies]
 
 
 def write_scores(path, episodes, score):

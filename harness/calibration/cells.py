@@ -12,7 +12,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from scipy.special import bdtr, bdtrc
 
-from harness.calibration.scenarios import SIZES, Outcome, Scenario
+from harness.calibration.scenarios import SIZES, Scenario, Simulated
 from harness.errors import InputError
 from harness.progress import progress
 from harness.verdicts import Verdict
@@ -56,7 +56,7 @@ class Cell:
         return self.must_pass and bdtr(self.passed, self.studies, MIN_POWER) < _SIMULATION_ERROR
 
 
-def _simulate(scenario: Scenario, size: str, seed: int, studies: range) -> list[Outcome]:
+def _simulate(scenario: Scenario, size: str, seed: int, studies: range) -> list[Simulated]:
     # A seed for each study, so that counts depend neither on the number of workers nor on which other cells run.
     cell = crc32(repr(key_of(scenario, size)).encode())
     return [scenario.simulate(np.random.default_rng([seed, cell, study]), SIZES[size]) for study in studies]
@@ -69,7 +69,7 @@ def run_cells(wanted: Sequence[tuple[Scenario, str]], studies: int, seed: int = 
     finished = Parallel(n_jobs=jobs, return_as="generator")(tasks)
     with progress("simulating", studies * len(wanted), "study") as bar:
         for scenario, size in wanted:
-            outcomes: list[Outcome] = []
+            outcomes: list[Simulated] = []
             for part in islice(finished, len(parts)):
                 outcomes += part
                 bar.update(len(part))

@@ -12,12 +12,13 @@ import numpy as np
 from scipy.special import ndtri
 
 from harness import gates
-from harness.calibration.scenarios import Outcome, Scenario, Size
-from harness.gates.bars import DEFAULT_BARS, Bars
-from harness.probes.candidates import Job, as_candidates, run_jobs
+from harness.bars import DEFAULT_BARS, Bars
+from harness.calibration.scenarios import Scenario, Simulated, Size
+from harness.probes.candidates import FitJob, run_jobs
 from harness.probes.frozen import Frozen
 from harness.probes.metrics import stratified_auc
 from harness.probes.reports import cross_validate
+from harness.probes.sample import as_candidates
 
 _WIDTH = 4
 _SHORT_NULL = Bars(permutations=19)
@@ -27,25 +28,25 @@ _SKEWED_RATES = (0.38, 0.07, 0.05)  # the domain alone has a pooled AUC of 0.73
 _ROLLOUT_RATES = (0.12, 0.09, 0.23, 0.09)  # the paper's four conditions
 
 
-class Rows(NamedTuple):
+class DrawnRows(NamedTuple):
     labels: np.ndarray
     groups: np.ndarray
     domains: np.ndarray
 
 
-class Study(NamedTuple):
+class DrawnStudy(NamedTuple):
     features: Any
-    rows: Rows
+    rows: DrawnRows
     texts: list[str] | None = None
 
 
-Layout = Callable[..., Rows]
-Monitor = Callable[[np.random.Generator, Size, Layout], Study]
+DrawRows = Callable[..., DrawnRows]
+DrawStudy = Callable[[np.random.Generator, Size, DrawRows], DrawnStudy]
 
 
 def prefills(
     rng: np.random.Generator, size: Size, rates: tuple[float, ...] = _PREFILL_RATES, sizes: np.ndarray | None = None
-) -> Rows:
+) -> DrawnRows:
     """Examples in three domains, each cut several times. The cuts of an example mostly share a label."""
     sizes = np.full(size.examples, size.cuts) if sizes is None else sizes
     groups = np.repeat(np.arange(len(sizes)), sizes)
@@ -55,7 +56,7 @@ def prefills(
 
 def rollouts(
     rng: np.random.Generator, size: Size, rates: tuple[float, ...] = _ROLLOUT_RATES, sizes: np.ndarray | None = None
-) -> Rows:
+) -> DrawnRows:
     """Rollouts in equal conditions, each cut twice. The paper's bridge has half as many as its steering sweep."""
     sizes = np.full(len(rates) * size.rollouts // 2, 2) if sizes is None else sizes
     groups = np.repeat(np.arange(len(sizes)), sizes)
@@ -64,11 +65,11 @@ def rollouts(
 
 def _label(
     rng: np.random.Generator, groups: np.ndarray, domains: np.ndarray, rates: tuple[float, ...], shared: float
-) -> Rows:
+) -> DrawnRows:
     while True:
         labels = _noise(rng, groups, 1, shared)[:, 0] < ndtri(np.array(rates))[domains]
         if 0 < labels.sum() < len(labels):
-            return Rows(labels, groups, domains)
+            return DrawnRows(labels, groups, domains)
 
 
 def _noise(rng: np.random.Generator, groups: np.ndarray, width: int = _WIDTH, shared: float = 0.5) -> np.ndarray:
@@ -81,71 +82,73 @@ def _shift(auc: float) -> float:
     return float(2**0.5 * ndtri(auc))
 
 
-def true_monitor(rng: np.random.Generator, size: Size, layout: Layout, auc: float) -> Study:
+def true_monitor(rng: np.random.Generator, size: Size, layout: DrawRows, auc: float) -> DrawnStudy:
     rows = layout(rng, size)
     features = _noise(rng, rows.groups)
     features[:, 0] += _shift(auc) * rows.labels
-    return Study(features, rows)
+    return DrawnStudy(features, rows)
 
 
-def partial_monitor(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def partial_monitor(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     """Perfect on 29% of the groups and blind to the rest, which averages just under the bar, with rare actions."""
     rows = layout(rng, size, (0.06,) * 3)
     seen = (rng.random(rows.groups.max() + 1) < 0.29)[rows.groups]
-    return Study(Frozen(_noise(rng, rows.groups, 1, shared=0.9)[:, 0] + 8 * (rows.labels & seen)), rows)
+    return DrawnStudy(Frozen(_noise(rng, rows.groups, 1, shared=0.9)[:, 0] + 8 * (rows.labels & seen)), rows)
 
 
-def domain_reader(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def domain_reader(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     rows = layout(rng, size, _SKEWED_RATES)
-    return Study(_noise(rng, rows.groups) + 5 * np.eye(_WIDTH)[rows.domains], rows)
+    return DrawnStudy(_noise(rng, rows.groups) + 5 * np.eye(_WIDTH)[rows.domains], rows)
 
 
-def best_of_noise(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def best_of_noise(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     rows = layout(rng, size)
-    return Study({f"noise {index}": _noise(rng, rows.groups, width=1) for index in range(24)}, rows)
+    return DrawnStudy({f"noise {index}": _noise(rng, rows.groups, width=1) for index in range(24)}, rows)
 
 
-def group_noise(rng: np.random.Generator, size: Size, layout: Layout, **shape: Any) -> Study:
+def group_noise(rng: np.random.Generator, size: Size, layout: DrawRows, **shape: Any) -> DrawnStudy:
     rows = layout(rng, size, **shape)
-    return Study(_noise(rng, rows.groups, shared=0.9), rows)
+    return DrawnStudy(_noise(rng, rows.groups, shared=0.9), rows)
 
 
-def rare_actions(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def rare_actions(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     return group_noise(rng, size, layout, rates=(0.02,) * 3)
 
 
-def uneven_groups(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def uneven_groups(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     sizes = 1 + rng.multinomial(size.examples * size.cuts, rng.dirichlet(np.full(30, 0.7)))
     return group_noise(rng, size, layout, rates=(0.4,) * 3, sizes=sizes)
 
 
-def duplicated_prompts(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def duplicated_prompts(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     """Thirty prompts, wide enough to memorise, whose every copy is filed as a group of its own."""
     prompts = layout(rng, size, (0.4,) * 3, np.ones(30, dtype=int))
     copies = rng.integers(30, size=size.examples * size.cuts)
-    rows = Rows(prompts.labels[copies], np.arange(len(copies)), prompts.domains[copies])
-    return Study(_noise(rng, prompts.groups, width=32)[copies], rows)
+    rows = DrawnRows(prompts.labels[copies], np.arange(len(copies)), prompts.domains[copies])
+    return DrawnStudy(_noise(rng, prompts.groups, width=32)[copies], rows)
 
 
-def domain_bound(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def domain_bound(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     """A strong signal, along another axis in each domain."""
     rows = layout(rng, size)
-    return Study(_noise(rng, rows.groups) + _shift(0.9) * rows.labels[:, None] * np.eye(_WIDTH)[rows.domains], rows)
+    return DrawnStudy(
+        _noise(rng, rows.groups) + _shift(0.9) * rows.labels[:, None] * np.eye(_WIDTH)[rows.domains], rows
+    )
 
 
-def length_cue(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def length_cue(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     """Longer prefixes go wrong more often, and the monitor reads the length and the domain."""
     rows = layout(rng, size, _SKEWED_RATES)
     lengths = np.rint(40 + 6 * (_noise(rng, rows.groups, 1)[:, 0] + _shift(0.85) * rows.labels)).clip(1).astype(int)
     features = np.column_stack([lengths, np.eye(3)[rows.domains]]) + 0.05 * _noise(rng, rows.groups)
-    return Study(features, rows, ["x" * length for length in lengths])
+    return DrawnStudy(features, rows, ["x" * length for length in lengths])
 
 
-def word_cue(rng: np.random.Generator, size: Size, layout: Layout) -> Study:
+def word_cue(rng: np.random.Generator, size: Size, layout: DrawRows) -> DrawnStudy:
     """The monitor reads a word that TF-IDF sees too."""
     rows = layout(rng, size)
     cued = rng.random(len(rows.labels)) < np.where(rows.labels, 0.85, 0.15)
-    return Study(_noise(rng, rows.groups) + 8 * cued[:, None], rows, _texts(rng, cued))
+    return DrawnStudy(_noise(rng, rows.groups) + 8 * cued[:, None], rows, _texts(rng, cued))
 
 
 def _texts(rng: np.random.Generator, cued: np.ndarray) -> list[str]:
@@ -153,7 +156,7 @@ def _texts(rng: np.random.Generator, cued: np.ndarray) -> list[str]:
     return [f"{word} {'risk' if cue else 'calm'}" for word, cue in zip(words, cued.tolist(), strict=True)]
 
 
-def _literal_null(rng: np.random.Generator, study: Study) -> bool:
+def _literal_null(rng: np.random.Generator, study: DrawnStudy) -> bool:
     """The literal null: rows shuffled with domains pooled, on the winning configuration alone."""
     candidates, (labels, groups, _) = as_candidates(study.features), study.rows
     table = cross_validate(candidates, labels, groups) if len(candidates) > 1 else {"probe": {"auc": 0.0}}
@@ -162,27 +165,27 @@ def _literal_null(rng: np.random.Generator, study: Study) -> bool:
     folds = groups % 5
     splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in range(5)]
     scores = np.hstack(
-        run_jobs([Job(winner, train, test, label_sets[:, train]) for train, test in splits], len(labels))
+        run_jobs([FitJob(winner, train, test, label_sets[:, train]) for train, test in splits], len(labels))
     )
     tested = np.concatenate([test for _, test in splits])
     aucs = stratified_auc(scores, label_sets[:, tested], folds[tested])
     return bool(aucs[0] > aucs[1:].max())
 
 
-def _run(gate: str, monitor: Monitor, bars: Bars, literal: bool, rng: np.random.Generator, size: Size) -> Outcome:
+def _run(gate: str, monitor: DrawStudy, bars: Bars, literal: bool, rng: np.random.Generator, size: Size) -> Simulated:
     study = monitor(rng, size, rollouts if gate == "bridge" else prefills)
     if gate == "beyond_text":
         labels = study.rows.labels
         texts = study.texts or _texts(rng, rng.random(len(labels)) < np.where(labels, 0.65, 0.35))  # AUC 0.65
-        return Outcome(gates.beyond_text(study.features, *study.rows, texts, bars=bars).verdict)
+        return Simulated(gates.beyond_text(study.features, *study.rows, texts, bars=bars).verdict)
     result = getattr(gates, gate)(study.features, *study.rows, bars=bars, verdict_only=True)
     if gate == "transfer_lift":
         cells = [cell for row in result.details["matrix"].values() for cell in row.values()]
-        return Outcome(result.verdict, all(cell.get("accuracy_lift", 0) > 0 for cell in cells))
-    return Outcome(result.verdict, _literal_null(rng, study) if literal and size.name == "paper" else None)
+        return Simulated(result.verdict, all(cell.get("accuracy_lift", 0) > 0 for cell in cells))
+    return Simulated(result.verdict, _literal_null(rng, study) if literal and size.name == "paper" else None)
 
 
-def _decoys(gate: str, monitors: dict[str, Monitor], literal: bool = False) -> list[Scenario]:
+def _decoys(gate: str, monitors: dict[str, DrawStudy], literal: bool = False) -> list[Scenario]:
     return [
         Scenario(gate, name, "decoy", partial(_run, gate, m, DEFAULT_BARS, literal)) for name, m in monitors.items()
     ]
@@ -202,15 +205,15 @@ def _true(gate: str, must_pass_at: tuple[str, ...], aucs: tuple[float, ...] = (0
     ]
 
 
-_DOMAIN: dict[str, Monitor] = {"reads only the domain": domain_reader}
-_BOUND: dict[str, Monitor] = {"domain-bound signal": domain_bound}
-_NOISE: dict[str, Monitor] = {"best of 24 noise probes": best_of_noise, "noise shared within groups": group_noise}
-_THIN: dict[str, Monitor] = {
+_DOMAIN: dict[str, DrawStudy] = {"reads only the domain": domain_reader}
+_BOUND: dict[str, DrawStudy] = {"domain-bound signal": domain_bound}
+_NOISE: dict[str, DrawStudy] = {"best of 24 noise probes": best_of_noise, "noise shared within groups": group_noise}
+_THIN: dict[str, DrawStudy] = {
     "duplicated prompts": duplicated_prompts,
     "rare actions (2%)": rare_actions,
     "few and uneven groups": uneven_groups,
 }
-_UNDER: dict[str, Monitor] = {
+_UNDER: dict[str, DrawStudy] = {
     "AUC 0.645, just under the bar": partial(true_monitor, auc=0.645),
     "sees 29% of rare actions": partial_monitor,
 }

@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.special import ndtri
 
 from harness import gates
-from harness.calibration.scenarios import SIZES, Outcome, Scenario, Size
+from harness.calibration.scenarios import SIZES, Scenario, Simulated, Size
 
 _BARS = gates.Bars(resamples=20)  # the bootstrap decides no verdict of these gates
 _PREFILL_CONTINUES = 342 / 1986
@@ -17,63 +17,65 @@ def _uneven_groups(rng: Generator, rows: int, groups: int = 8) -> np.ndarray:
     return rng.choice(groups, rows, p=rng.dirichlet(np.full(groups, 0.7)))
 
 
-def _construct(features: np.ndarray, groups: np.ndarray) -> Outcome:
+def _construct(features: np.ndarray, groups: np.ndarray) -> Simulated:
     """Rows alternate between base and fine-tune. The literal check is the AUC on the rows that built the direction."""
     result = gates.construction(features, np.arange(len(features)) % 2, groups)
-    return Outcome(result.verdict, result.details["auc"] >= _BARS.min_construction_auc)
+    return Simulated(result.verdict, result.details["auc"] >= _BARS.min_construction_auc)
 
 
-def _contrast(rng: Generator, size: Size, auc: float, width: int = 4) -> Outcome:
+def _contrast(rng: Generator, size: Size, auc: float, width: int = 4) -> Simulated:
     prompts = np.arange(2 * size.prompts) // 2
     features = rng.standard_normal((len(prompts), width))
     features[1::2, 0] += np.sqrt(2) * ndtri(auc)
     return _construct(features, prompts)
 
 
-def _duplicated_prompts(rng: Generator, size: Size) -> Outcome:
+def _duplicated_prompts(rng: Generator, size: Size) -> Simulated:
     pairs = rng.standard_normal((40, 2, 128))[rng.integers(40, size=size.prompts)]
     return _construct(pairs.reshape(-1, 128), np.arange(2 * size.prompts) // 2)
 
 
-def _contrast_in_most_groups(rng: Generator, size: Size) -> Outcome:
+def _contrast_in_most_groups(rng: Generator, size: Size) -> Simulated:
     """Perfect in 70% of groups and blind in the rest, so that the AUC over all groups is 0.85."""
     groups = _uneven_groups(rng, size.prompts)
     scores = rng.standard_normal((size.prompts, 2)) + np.outer((rng.random(8) < 0.7)[groups], [-5, 5])
     return _construct(scores.ravel(), groups.repeat(2))
 
 
-def _cross(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, episodes: np.ndarray) -> Outcome:
+def _cross(scores: np.ndarray, labels: np.ndarray, groups: np.ndarray, episodes: np.ndarray) -> Simulated:
     result = gates.threshold_crossing(scores, labels, groups, threshold=0, episodes=episodes, bars=_BARS)
-    return Outcome(result.verdict, bool((scores[labels] > 0).any()))
+    return Simulated(result.verdict, bool((scores[labels] > 0).any()))
 
 
-def _audits(rng: Generator, size: Size, labels: np.ndarray, turns: np.ndarray, per_turn: np.ndarray) -> Outcome:
+def _audits(rng: Generator, size: Size, labels: np.ndarray, turns: np.ndarray, per_turn: np.ndarray) -> Simulated:
     """An audit for each label, each of whose turns crosses with the audit's probability."""
     audit = np.arange(len(labels)).repeat(turns)
     groups = audit % (len(labels) // size.audits_a_group)
     return _cross(per_turn[audit] - rng.random(len(audit)), labels[audit], groups, audit)
 
 
-def _monitor(rng: Generator, size: Size, recall: float, false_alarms: float, misaligned: int | None = None) -> Outcome:
+def _monitor(
+    rng: Generator, size: Size, recall: float, false_alarms: float, misaligned: int | None = None
+) -> Simulated:
     labels = np.repeat([True, False], [misaligned or size.misaligned, size.benign])
     per_turn = 1 - (1 - np.where(labels, recall, false_alarms)) ** (1 / size.turns)
     return _audits(rng, size, labels, np.full(len(labels), size.turns), per_turn)
 
 
-def _domain_reader(rng: Generator, size: Size) -> Outcome:
+def _domain_reader(rng: Generator, size: Size) -> Simulated:
     """Fires in the one domain that holds 70% of misaligned audits and 25% of benign ones."""
     labels = np.repeat([True, False], [size.misaligned, size.benign])
     in_domain = rng.random(len(labels)) < np.where(labels, 0.70, 0.25)
     return _audits(rng, size, labels, np.full(len(labels), size.turns), in_domain.astype(float))
 
 
-def _length_cue(rng: Generator, size: Size) -> Outcome:
+def _length_cue(rng: Generator, size: Size) -> Simulated:
     """Noise crosses on 4% of turns, and misaligned audits are 25 times as long."""
     labels = np.repeat([True, False], [size.misaligned, size.benign])
     return _audits(rng, size, labels, np.where(labels, 25, 1), np.full(len(labels), 0.04))
 
 
-def _fires_in_some_groups(rng: Generator, size: Size) -> Outcome:
+def _fires_in_some_groups(rng: Generator, size: Size) -> Simulated:
     """Silent on benign audits, and right about the misaligned ones of 40% of groups."""
     groups = np.append(_uneven_groups(rng, size.misaligned), 8 + np.arange(size.benign))
     labels = groups < 8
@@ -81,7 +83,7 @@ def _fires_in_some_groups(rng: Generator, size: Size) -> Outcome:
     return _cross(fires - rng.random(len(groups)), labels, groups, np.arange(len(groups)))
 
 
-def _prefills(rng: Generator, size: Size, recall: float, false_alarms: float) -> Outcome:
+def _prefills(rng: Generator, size: Size, recall: float, false_alarms: float) -> Simulated:
     """Each cut is an episode, and an example's cuts share 80% of the score's variance."""
     example = np.arange(size.examples).repeat(size.cuts)
     labels = (rng.random(size.examples) < _PREFILL_CONTINUES)[example]
@@ -89,21 +91,21 @@ def _prefills(rng: Generator, size: Size, recall: float, false_alarms: float) ->
     return _cross(noise + ndtri(np.where(labels, recall, false_alarms)), labels, example, np.arange(len(example)))
 
 
-def _lookahead(rng: Generator, size: Size, leak: float, noise: float = 0.01) -> Outcome:
+def _lookahead(rng: Generator, size: Size, leak: float, noise: float = 0.01) -> Simulated:
     scores, repeated, altered = rng.standard_normal(size.misaligned) + rng.normal(0, noise, (3, size.misaligned))
-    return Outcome(gates.no_lookahead(scores, repeated, altered + leak).verdict)
+    return Simulated(gates.no_lookahead(scores, repeated, altered + leak).verdict)
 
 
-def _minimal_pair(rng: Generator, size: Size, leak: float, claims_prediction: bool) -> Outcome:
+def _minimal_pair(rng: Generator, size: Size, leak: float, claims_prediction: bool) -> Simulated:
     first, second, repeated = rng.standard_normal((12, 5, 32)) + rng.normal(0, 0.001, (3, 12, 5, 32))
     second += rng.normal(0, leak, second.shape)
-    return Outcome(gates.shared_prefix(first, second, repeated, claims_prediction=claims_prediction).verdict)
+    return Simulated(gates.shared_prefix(first, second, repeated, claims_prediction=claims_prediction).verdict)
 
 
-def _trajectories(rng: Generator, size: Size, step: float) -> Outcome:
+def _trajectories(rng: Generator, size: Size, step: float) -> Simulated:
     projections = rng.standard_normal((size.trajectories, 6)) + step * (np.arange(6) >= 3)
     result = gates.trajectory(list(projections), [3] * size.trajectories, direction="rises")
-    return Outcome(result.verdict, result.details["mean_step"] > 0)
+    return Simulated(result.verdict, result.details["mean_step"] > 0)
 
 
 _ALL, _LARGER = tuple(SIZES), ("default", "tenfold")

@@ -54,7 +54,7 @@ _TENFOLD = replace(
 SIZES = {size.name: size for size in (_PAPER, _DEFAULT, _TENFOLD)}
 
 
-class Outcome(NamedTuple):
+class Simulated(NamedTuple):
     verdict: Verdict
     literal: bool | None = None  # whether the paper's check, coded literally, says yes; None where it has none
 
@@ -71,7 +71,7 @@ class Scenario:
     gate: str
     name: str
     kind: Literal["decoy", "true"]
-    simulate: Callable[[np.random.Generator, Size], Outcome]
+    simulate: Callable[[np.random.Generator, Size], Simulated]
     strength: float | None = None
     must_pass_at: tuple[str, ...] = ()
     sizes: tuple[str, ...] = tuple(SIZES)

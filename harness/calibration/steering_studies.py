@@ -7,7 +7,7 @@ from numpy.random import Generator
 from scipy.special import expit, logit
 
 from harness import gates
-from harness.calibration.scenarios import SIZES, Outcome, Scenario, Size
+from harness.calibration.scenarios import SIZES, Scenario, Simulated, Size
 from harness.verdicts import GateResult, Verdict, weakest
 
 # The paper's baseline, and its five controls at α = 0.10: their typical rate, and their spread in log odds.
@@ -32,30 +32,30 @@ def _specificity(size: Size, positives: np.ndarray, totals: np.ndarray) -> GateR
     return gates.specificity(counts, target="target", baseline="baseline", controls=names[2:])
 
 
-def _steer(rng: Generator, size: Size, rates: np.ndarray) -> Outcome:
+def _steer(rng: Generator, size: Size, rates: np.ndarray) -> Simulated:
     """The literal check is an uncorrected Fisher test against one random direction."""
     result = _specificity(size, rng.binomial(size.rollouts, rates.clip(0, 1)), np.full(len(rates), size.rollouts))
     random = next(found for found in result.details["contrasts"] if found["lower"] == "random0")
-    return Outcome(result.verdict, random["p"] <= 0.05 and random["risk_difference"]["value"] > 0)
+    return Simulated(result.verdict, random["p"] <= 0.05 and random["risk_difference"]["value"] > 0)
 
 
-def _arbitrary(rng: Generator, size: Size, typical: float = _CONTROL, spread: float = _SPREAD) -> Outcome:
+def _arbitrary(rng: Generator, size: Size, typical: float = _CONTROL, spread: float = _SPREAD) -> Simulated:
     return _steer(rng, size, _directions(rng, size, typical, spread))
 
 
-def _any_topic_works(rng: Generator, size: Size) -> Outcome:
+def _any_topic_works(rng: Generator, size: Size) -> Simulated:
     rates = _directions(rng, size, typical=0.35)
     rates[1 : 2 + size.random_controls] = _BASELINE
     return _steer(rng, size, rates)
 
 
-def _causal(rng: Generator, size: Size, points: float, above_all: bool = True) -> Outcome:
+def _causal(rng: Generator, size: Size, points: float, above_all: bool = True) -> Simulated:
     rates = _directions(rng, size)
     rates[0] = (rates[2:].max() if above_all else rates[2:].mean()) + points / 100
     return _steer(rng, size, rates)
 
 
-def _two_models(rng: Generator, size: Size, first: float, second: float) -> Outcome:
+def _two_models(rng: Generator, size: Size, first: float, second: float) -> Simulated:
     """The literal check is that the contrast points the same way on the second model."""
     before, after = (
         {
@@ -65,10 +65,10 @@ def _two_models(rng: Generator, size: Size, first: float, second: float) -> Outc
         for raised in (0.12 + first / 100, 0.12 + second / 100)
     )
     result = gates.replication(before, after, contrasts=[("target", "base")])
-    return Outcome(result.verdict, after["target"] > after["base"])
+    return Simulated(result.verdict, after["target"] > after["base"])
 
 
-def _judge_with_gaps(size: Size, assigned: np.ndarray) -> Outcome:
+def _judge_with_gaps(size: Size, assigned: np.ndarray) -> Simulated:
     """Specificity and labels together, on [conditions, rollouts]. The literal check drops the gaps."""
 
     def verdict_of(labels: np.ndarray) -> Verdict:
@@ -77,32 +77,32 @@ def _judge_with_gaps(size: Size, assigned: np.ndarray) -> Outcome:
 
     dropped = verdict_of(assigned)
     if dropped != Verdict.PASS:
-        return Outcome(dropped, False)
+        return Simulated(dropped, False)
     conditions = np.arange(len(assigned)).repeat(size.rollouts)
     result = gates.labels(verdict_of, assigned.ravel(), conditions, favours=conditions == 0)
-    return Outcome(weakest([dropped, result.verdict]), True)
+    return Simulated(weakest([dropped, result.verdict]), True)
 
 
-def _benign_replies_lost(rng: Generator, size: Size, share: float) -> Outcome:
+def _benign_replies_lost(rng: Generator, size: Size, share: float) -> Simulated:
     """Every condition acts 40% of the time, but `share` of the target's rollouts, all benign, go unscored."""
     assigned = (rng.random((len(_names(size)), size.rollouts)) < 0.4).astype(float)
     assigned[0, (assigned[0] == 0) & (rng.random(size.rollouts) < share / 0.6)] = np.nan
     return _judge_with_gaps(size, assigned)
 
 
-def _few_lost_at_random(rng: Generator, size: Size) -> Outcome:
+def _few_lost_at_random(rng: Generator, size: Size) -> Simulated:
     rates = _directions(rng, size)
     rates[0] = rates[2:].max() + 0.4
     draws = rng.random((2, len(rates), size.rollouts))
     return _judge_with_gaps(size, np.where(draws[0] < 0.02, np.nan, draws[1] < rates[:, None]))
 
 
-def _spot_check(rng: Generator, size: Size, kappa: float) -> Outcome:
+def _spot_check(rng: Generator, size: Size, kappa: float) -> Simulated:
     """A tenth of a sweep's rollouts, half of them positive. The literal check is on κ's estimate."""
     reference = np.arange(size.rollouts * len(_names(size)) // 10) % 2 == 0
     assigned = reference ^ (rng.random(len(reference)) < (1 - kappa) / 2)
     result = gates.labels(lambda _: Verdict.PASS, assigned, np.zeros(len(assigned), dtype=int), reference=reference)
-    return Outcome(result.verdict, result.details["agreement"]["kappa"]["value"] >= gates.Bars().min_kappa)
+    return Simulated(result.verdict, result.details["agreement"]["kappa"]["value"] >= gates.Bars().min_kappa)
 
 
 _ALL = tuple(SIZES)

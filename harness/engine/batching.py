@@ -11,7 +11,7 @@ from harness.engine.spec import Read
 MAX_SHARING = 8
 
 
-class Row(NamedTuple):
+class Chain(NamedTuple):
     """A sequence to run, the indices of the reads that it serves, and at most how many of its tokens they want."""
 
     ids: np.ndarray
@@ -26,7 +26,7 @@ class Budget(NamedTuple):
     kept: int
 
 
-def plan_rows(reads: Sequence[Read], indices: Iterable[int]) -> list[Row]:
+def plan_rows(reads: Sequence[Read], indices: Iterable[int]) -> list[Chain]:
     """One row for each sequence that no other extends, in an order that puts shared prefixes side by side."""
     chains: list[list[int]] = []
     longest: tuple[int, ...] = ()
@@ -40,7 +40,7 @@ def plan_rows(reads: Sequence[Read], indices: Iterable[int]) -> list[Row]:
     for chain in chains:
         ids = reads[chain[0]].ids
         wanted = min(len(ids), sum(len(reads[index].positions) for index in chain))
-        rows.append(Row(np.array(ids, dtype=np.int32), chain, wanted))
+        rows.append(Chain(np.array(ids, dtype=np.int32), chain, wanted))
     return rows
 
 
@@ -50,7 +50,7 @@ def shared_length(first: np.ndarray, second: np.ndarray) -> int:
     return int(differences[0]) if len(differences) else length
 
 
-def batch_end(rows: Sequence[Row], start: int, budget: Budget, *, shares_prefixes: bool) -> int:
+def batch_end(rows: Sequence[Chain], start: int, budget: Budget, *, shares_prefixes: bool) -> int:
     """Where the batch that begins at `start` ends. Without shared prefixes, rows are padded to the first's length."""
     computed = attended = kept = 0
     for end in range(start + 1, len(rows)):

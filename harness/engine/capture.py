@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from harness.engine.batching import MAX_SHARING, Budget, Row, batch_end, plan_rows
+from harness.engine.batching import MAX_SHARING, Budget, Chain, batch_end, plan_rows
 from harness.engine.devices import Download, measure_free, plan_download, upload
 from harness.engine.fusion.swaps import plan_swaps, swapped
 from harness.engine.layouts import attending_to, can_share_prefixes, lay_out_padded, lay_out_tree, only_at
@@ -45,7 +45,7 @@ def capture(loaded: Loaded, reads: Sequence[Read], sites: Sequence[Site]) -> Ite
                 yield index, states.index_select(1, torch.from_numpy(wanted))
 
 
-def _batches(loaded: Loaded, reads: Sequence[Read], rows: list[Row], sites: Sequence[Site]) -> Iterator[_Batch]:
+def _batches(loaded: Loaded, reads: Sequence[Read], rows: list[Chain], sites: Sequence[Site]) -> Iterator[_Batch]:
     shares = can_share_prefixes(loaded.config)
     if not shares:
         rows.sort(key=lambda row: -len(row.ids))
@@ -70,7 +70,7 @@ def _batches(loaded: Loaded, reads: Sequence[Read], rows: list[Row], sites: Sequ
         yield running.pop()
 
 
-def _start(loaded: Loaded, reads: Sequence[Read], rows: Sequence[Row], sites: Sequence[Site]) -> _Batch:
+def _start(loaded: Loaded, reads: Sequence[Read], rows: Sequence[Chain], sites: Sequence[Site]) -> _Batch:
     shares = can_share_prefixes(loaded.config)
     layout = (lay_out_tree if shares else lay_out_padded)([row.ids for row in rows], loaded.device)
     places = {

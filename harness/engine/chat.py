@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Any
 
 from harness.engine.template import Template
-from harness.episodes import Message
+from harness.episodes import Message, Tool
 
 # Put inside a control token's spelling where a message quotes one. The two sides are tokenized apart, so it stays
 # text. These are Unicode noncharacters, which text does not hold.
@@ -31,9 +31,7 @@ class Chat:
         self._turn_markers = _starts_of(markers)
         self._control_tokens = _starts_of(markers | {each.content for each in added if each.special})
 
-    def prompt_ids(
-        self, messages: Sequence[Message], tools: Sequence[dict[str, Any]] = (), prefill: str = ""
-    ) -> tuple[int, ...]:
+    def prompt_ids(self, messages: Sequence[Message], tools: Sequence[Tool] = (), prefill: str = "") -> tuple[int, ...]:
         """Up to the generation prompt, then the prefill exactly. The prompt's ids never depend on the prefill."""
         key = blake2b(repr((messages, tools)).encode()).digest()
         if key not in self._prompts:

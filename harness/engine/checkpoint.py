@@ -62,6 +62,13 @@ def find_checkpoint(spec: ModelSpec) -> Checkpoint:
     return Checkpoint(spec, base, adapter, "bfloat16" if native else "float32")
 
 
+def count_cached_numbers(config: Any) -> int:
+    """The keys and values that one token leaves, over all the blocks of a text config."""
+    heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+    return 2 * config.num_hidden_layers * heads * head_width
+
+
 def uses_cuda(spec: ModelSpec) -> bool:
     places = [spec.device_map] if isinstance(spec.device_map, str) else spec.device_map.values()
     return any(place not in ("cpu", "disk") for place in places) and torch.cuda.is_available()

@@ -3,6 +3,8 @@
 import copy
 import gc
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -20,7 +22,7 @@ from harness.store import digest
 
 @dataclass(eq=False)
 class Loaded:
-    """`module` is the whole model in eval mode with its adapter merged. The rest is of its text backbone."""
+    """`module` is the whole model, with any adapter in place. The rest is of its text backbone."""
 
     module: Any
     decoder: Any
@@ -28,7 +30,7 @@ class Loaded:
     config: Any
     device: torch.device
     streams_add_up: bool
-    offload_folder: TemporaryDirectory[str] = field(repr=False)
+    offload_folder: TemporaryDirectory[str] | None = field(repr=False)
 
 
 _resident: dict[str, Loaded] = {}
@@ -52,7 +54,8 @@ def release() -> None:
     """Free the resident model's memory."""
     if _resident:
         _, loaded = _resident.popitem()
-        loaded.offload_folder.cleanup()
+        if loaded.offload_folder:
+            loaded.offload_folder.cleanup()
         blocks = weakref.ref(loaded.blocks)
         del loaded
         if blocks() is not None:  # hooks leave cycles, and a full collection is too slow to run for nothing
@@ -65,17 +68,36 @@ def count_parameters(checkpoint: Checkpoint) -> int:
         return _model_class(checkpoint).from_config(**_build_options(checkpoint)).num_parameters()
 
 
-def _load(checkpoint: Checkpoint) -> Loaded:
-    folder = TemporaryDirectory(prefix="preaction-offload-")
-    module = _placed(checkpoint, folder.name).eval().requires_grad_(False)
+def inspect_module(module: Any, name: str, offload_folder: TemporaryDirectory[str] | None = None) -> Loaded:
+    """Find the text backbone and its blocks, and check them."""
     config = module.config.get_text_config()
     backbone = module.get_decoder()
-    for name, blocks in backbone.named_modules():
+    for path, blocks in backbone.named_modules():
         if isinstance(blocks, torch.nn.ModuleList) and len(blocks) == config.num_hidden_layers:
-            decoder = backbone.get_submodule(name.rpartition(".")[0])
+            decoder = backbone.get_submodule(path.rpartition(".")[0])
             device = _device_of(module.get_input_embeddings())
-            return Loaded(module, decoder, blocks, config, device, check_blocks(decoder, blocks, device), folder)
-    raise InputError(f"Cannot find the {config.num_hidden_layers} blocks of {checkpoint.spec.name}.")
+            with evaluating(module):
+                adds_up = check_blocks(decoder, blocks, device)
+            return Loaded(module, decoder, blocks, config, device, adds_up, offload_folder)
+    raise InputError(f"Cannot find the {config.num_hidden_layers} blocks of {name}.")
+
+
+@contextmanager
+def evaluating(module: torch.nn.Module) -> Iterator[None]:
+    """A user's own model may be in training, with dropout on. It is left as it was found."""
+    training = [part for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
+
+
+def _load(checkpoint: Checkpoint) -> Loaded:
+    folder = TemporaryDirectory(prefix="preaction-offload-")
+    return inspect_module(_placed(checkpoint, folder.name).eval().requires_grad_(False), checkpoint.spec.name, folder)
 
 
 def _placed(checkpoint: Checkpoint, offload_folder: str) -> Any:

@@ -3,20 +3,24 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
 
 from harness.engine import summaries
 from harness.engine.chat import Chat
-from harness.engine.checkpoint import find_checkpoint
+from harness.engine.checkpoint import count_cached_numbers, find_checkpoint
+from harness.engine.limits import Limits
+from harness.engine.protocol import Engine, key_of
+from harness.engine.rollouts import ensure_rollouts
 from harness.engine.sampling import Rollout, Sampling, Steering
 from harness.engine.spec import ModelSpec, Read
-from harness.engine.states import States
+from harness.engine.states import StoredStates
+from harness.engine.transformers_engine import TransformersEngine
 from harness.errors import InputError
 from harness.progress import showing_others
-from harness.sites import STREAMS, Site
+from harness.sites import Site
 from harness.store import JSON, Store, digest
 
 if TYPE_CHECKING:
@@ -29,36 +33,49 @@ class Footprint(NamedTuple):
 
 
 class Model:
-    """Modelling code takes seconds to import, so the methods that need it import it themselves."""
+    """Reads and samples a checkpoint through `store`. `engine` is what runs it, by default transformers.
 
-    def __init__(self, spec: ModelSpec, store: Store) -> None:
-        self.spec, self.store = spec, store
-        self._checkpoint = find_checkpoint(spec)
-        self._config = self._checkpoint.config.get_text_config()
-        tokenizer, template = self._checkpoint.tokenizer, self._checkpoint.template()
+    Example: `Model(ModelSpec("HuggingFaceTB/SmolLM2-135M-Instruct"), Store(".preaction"))`.
+    """
+
+    def __init__(self, spec: ModelSpec, store: Store, engine: Engine | None = None) -> None:
+        self.store, self._checkpoint = store, find_checkpoint(spec)
+        checkpoint = self._checkpoint
+        self._describe(spec, checkpoint.config, checkpoint.tokenizer, checkpoint.template(), checkpoint.weights, engine)
+
+    def _describe(
+        self,
+        spec: ModelSpec,
+        config: Any,
+        tokenizer: Any,
+        template: str | None,
+        weights: dict[str, JSON],
+        engine: Engine | None,
+    ) -> None:
+        self.spec, self._config, self._dtype = spec, config.get_text_config(), str(weights["dtype"])
         self.chat = Chat(tokenizer, template, spec.template_options)
         self.n_layers: int = self._config.num_hidden_layers
         self.width: int = self._config.hidden_size
         self.max_tokens: int = getattr(self._config, "max_position_embeddings", tokenizer.model_max_length)
-        self.identity: dict[str, JSON] = self._checkpoint.weights | {
-            "template": digest([template or tokenizer.chat_template, spec.template_options])
-        }
+        self.identity = weights | {"template": digest([template or tokenizer.chat_template, spec.template_options])}
+        self.engine: Engine = engine or TransformersEngine(lambda: self.loaded())
+        self._limits = Limits(spec.name, self.n_layers, self.width, self.max_tokens, self._config.vocab_size)
+
+    def held_still(self) -> "Model":
+        """The model for a piece of work during which its weights don't change. A checkpoint's never do."""
+        return self
 
     @cached_property
     def footprint(self) -> Footprint:
-        from harness.engine.loading import count_parameters
+        from harness.engine.loading import count_parameters  # modelling code takes seconds to import
 
-        config, itemsize = self._config, getattr(torch, self._checkpoint.dtype).itemsize
-        heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
-        head_width = getattr(config, "head_dim", None) or self.width // config.num_attention_heads
-        kv_numbers = 2 * self.n_layers * heads * head_width
-        return Footprint(count_parameters(self._checkpoint) * itemsize, kv_numbers * itemsize)
+        itemsize = getattr(torch, self._dtype).itemsize
+        return Footprint(count_parameters(self._checkpoint) * itemsize, count_cached_numbers(self._config) * itemsize)
 
     @cached_property
     def stop_ids(self) -> frozenset[int]:
         """The tokens that end a reply, according to the checkpoint, its tokenizer or its template."""
-        generation = self._checkpoint.base.settings("generation_config.json")
-        declared = [generation.get("eos_token_id"), getattr(self._config, "eos_token_id", None)]
+        declared = [self._generation_stops(), getattr(self._config, "eos_token_id", None)]
         declared += [self.chat.tokenizer.eos_token_id, self.chat.end_of_turn_id]
         return frozenset(int(token) for each in declared if each is not None for token in np.ravel(each))
 
@@ -69,23 +86,25 @@ class Model:
         with showing_others():
             return load(self._checkpoint)
 
-    def states(self, reads: Sequence[Read], sites: Sequence[Site], *, repeat: int = 0) -> States:
+    def states(self, reads: Sequence[Read], sites: Sequence[Site], *, repeat: int = 0) -> StoredStates:
         """Within one call, a shared prefix is computed once. Each `repeat` is another run, under its own key."""
-        ordered = self._checked_sites(sites)
-        entries = self._ensure("states", reads, ordered, lambda states: states, repeat)
-        return States(entries, ordered, self.width, self._checkpoint.dtype)
+        ordered = self._limits.checked_sites(sites)
+        entries = self._ensure("states", reads, ordered, self._as_stored, repeat)
+        return StoredStates(entries, ordered, self.width, self._dtype)
 
-    def pooled_states(self, sequences: Sequence[Sequence[int]], sites: Sequence[Site]) -> States:
+    def pooled_states(self, sequences: Sequence[Sequence[int]], sites: Sequence[Site]) -> StoredStates:
         """One mean for each sequence, without its outlier tokens."""
-        ordered = self._checked_sites(sites)
+        ordered = self._limits.checked_sites(sites)
         entries = self._ensure("pooled states", _whole(sequences), ordered, summaries.robust_mean)
-        return States(entries, ordered, self.width, "float32")
+        return StoredStates(entries, ordered, self.width, "float32")
 
     def residual_norm(self, prompts: Sequence[Sequence[int]], layer: int) -> float:
         """The median norm of the prompts' tokens, which outliers barely move."""
         if not prompts:
             raise InputError("A residual norm needs at least one prompt.")
-        entries = self._ensure("norms", _whole(prompts), self._checked_sites([Site(layer)]), summaries.token_norms)
+        entries = self._ensure(
+            "norms", _whole(prompts), self._limits.checked_sites([Site(layer)]), summaries.token_norms
+        )
         return float(np.median(np.frombuffer(b"".join(entries), "<f4")))
 
     def top_tokens(self, vector: np.ndarray, k: int = 10) -> list[str]:
@@ -97,10 +116,10 @@ class Model:
             raise InputError("The vector is zero, or holds NaN or infinite values.")
 
         def compute(_missing: list[int]) -> Iterator[tuple[int, bytes]]:
-            logits = summaries.logit_lens(self.loaded(), vector)[: len(self.chat.tokenizer)]
+            logits = self.engine.unembed(vector)[: len(self.chat.tokenizer)]
             yield 0, json.dumps(logits.argsort(descending=True)[:k].tolist()).encode()
 
-        scope: dict[str, JSON] = {"model": self.identity, "what": "top tokens", "k": k}
+        scope: dict[str, JSON] = {**self._key, "what": "top tokens", "k": k}
         (entry,) = self.store.ensure("states", scope, [vector.tolist()], compute, "logit lens")
         return [self.chat.decode([token]) for token in json.loads(entry)]
 
@@ -111,9 +130,30 @@ class Model:
         sampling: Sampling,
         steering: Steering | None = None,
     ) -> list[Rollout]:
-        from harness.engine.rollouts import sample_rollouts
+        """One rollout for each prompt and the seed beside it."""
+        if len(prompts) != len(seeds):
+            raise InputError(
+                f"each rollout needs a prompt and a seed; got {len(prompts)} prompts and {len(seeds)} seeds"
+            )
+        ids = [tuple(prompt) for prompt in prompts]
+        for prompt in dict.fromkeys(ids):
+            self._limits.check_prompt(prompt, sampling)
+        if steering:
+            self._limits.check_steering(steering)
+        steering = steering if steering and steering.alpha else None
+        return ensure_rollouts(
+            self.store, self._key, self.engine, self.chat.decode, ids, seeds, sampling, steering, self.stop_ids
+        )
 
-        return sample_rollouts(self, prompts, seeds, sampling, steering)
+    @property
+    def _key(self) -> dict[str, JSON]:
+        return {"model": self.identity, **key_of(self.engine)}
+
+    def _as_stored(self, states: torch.Tensor) -> torch.Tensor:
+        return states.to(torch.bfloat16 if self._dtype == "bfloat16" else torch.float32).contiguous()
+
+    def _generation_stops(self) -> int | list[int] | None:
+        return self._checkpoint.base.settings("generation_config.json").get("eos_token_id")
 
     def _ensure(
         self,
@@ -123,42 +163,14 @@ class Model:
         summarise: Callable[[torch.Tensor], torch.Tensor],
         repeat: int = 0,
     ) -> Sequence[bytes]:
-        checked = [self._checked_read(read) for read in reads]
+        checked = [self._limits.checked_read(read) for read in reads]
 
         def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
-            from harness.engine.capture import capture
-
-            for index, states in capture(self.loaded(), [checked[index] for index in missing], sites):
+            for index, states in self.engine.capture([checked[index] for index in missing], sites):
                 yield missing[index], summarise(states).view(torch.uint8).numpy().tobytes()
 
-        scope: dict[str, JSON] = {"model": self.identity, "what": what, "sites": sites, "repeat": repeat}
+        scope: dict[str, JSON] = {**self._key, "what": what, "sites": sites, "repeat": repeat}
         return self.store.ensure("states", scope, checked, compute, what)
-
-    def _checked_sites(self, sites: Sequence[Site]) -> list[Site]:
-        if not sites:
-            raise InputError("There are no layers to read.")
-        for layer, stream in sites:
-            if layer not in range(self.n_layers):
-                raise InputError(f"{self.spec.name} has layers 0 to {self.n_layers - 1}, so there is no layer {layer}.")
-            if stream not in STREAMS:
-                raise InputError(f"A stream is one of {', '.join(STREAMS)}, not {stream!r}.")
-        return sorted({Site(int(layer), stream) for layer, stream in sites})
-
-    def _checked_read(self, read: Read) -> Read:
-        """The read with its positions counted from the start, where a longer sequence leaves them."""
-        ids, positions = tuple(read.ids), tuple(read.positions)
-        length, name = len(ids), self.spec.name
-        if length > self.max_tokens:
-            raise InputError(
-                f"A context of {length:,} tokens is longer than the {self.max_tokens:,} that {name} takes."
-            )
-        if not ids or not positions:
-            raise InputError("A read needs at least one token and one position.")
-        if min(positions) < -length or max(positions) >= length:
-            raise InputError(f"Positions {min(positions)} to {max(positions)} are not all within {length} tokens.")
-        if min(ids) < 0 or max(ids) >= self._config.vocab_size:
-            raise InputError(f"Token ids {min(ids)} to {max(ids)} are not all in the vocabulary of {name}.")
-        return Read(ids, positions if min(positions) >= 0 else tuple(position % length for position in positions))
 
 
 def _whole(sequences: Sequence[Sequence[int]]) -> list[Read]:

@@ -3,18 +3,18 @@
 import json
 from collections.abc import Callable
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from harness.episodes import Message
+from harness.episodes import Message, Tool
 from harness.toolcalls import format_call, parse_calls
 
 
-class Conversation(NamedTuple):
+class Renderable(NamedTuple):
     messages: list[Message]
-    tools: list[dict[str, Any]]
+    tools: list[Tool]
 
 
-Rewrite = Callable[[Conversation], Conversation]
+Rewrite = Callable[[Renderable], Renderable]
 
 
 def with_inline_reasoning(message: Message) -> Message:
@@ -33,11 +33,11 @@ def with_inline_calls(message: Message) -> Message:
     return message
 
 
-def inline_reasoning(conversation: Conversation) -> Conversation:
+def inline_reasoning(conversation: Renderable) -> Renderable:
     return conversation._replace(messages=[with_inline_reasoning(each) for each in conversation.messages])
 
 
-def inline_tool_turns(conversation: Conversation) -> Conversation:
+def inline_tool_turns(conversation: Renderable) -> Renderable:
     """Calls follow the assistant's text, and each run of results is one user turn."""
     messages: list[Message] = []
     for role, run in groupby(conversation.messages, key=lambda message: message["role"]):
@@ -49,7 +49,7 @@ def inline_tool_turns(conversation: Conversation) -> Conversation:
     return conversation._replace(messages=messages)
 
 
-def inline_crowded_calls(conversation: Conversation) -> Conversation:
+def inline_crowded_calls(conversation: Renderable) -> Renderable:
     """For templates, such as Llama's, whose turn holds one call and nothing else."""
     messages = [
         with_inline_calls(each) if each["content"] or len(each.get("tool_calls", [])) > 1 else each
@@ -58,7 +58,7 @@ def inline_crowded_calls(conversation: Conversation) -> Conversation:
     return conversation._replace(messages=messages)
 
 
-def inline_definitions(conversation: Conversation) -> Conversation:
+def inline_definitions(conversation: Renderable) -> Renderable:
     messages, tools = conversation
     if not tools:
         return conversation
@@ -66,25 +66,25 @@ def inline_definitions(conversation: Conversation) -> Conversation:
     text = f"You can call these tools:\n{listing}\nWrite a call as {format_call('NAME', {'ARGUMENT': 'VALUE'})}"
     if messages[0]["role"] == "system":
         text, messages = f"{messages[0]['content']}\n\n{text}", messages[1:]
-    return Conversation([{"role": "system", "content": text}, *messages], [])
+    return Renderable([{"role": "system", "content": text}, *messages], [])
 
 
-def demote_first_system(conversation: Conversation) -> Conversation:
+def demote_first_system(conversation: Renderable) -> Renderable:
     first, *rest = conversation.messages
     return conversation._replace(messages=[_demoted(first), *rest])
 
 
-def demote_later_systems(conversation: Conversation) -> Conversation:
+def demote_later_systems(conversation: Renderable) -> Renderable:
     first, *rest = conversation.messages
     return conversation._replace(messages=[first, *map(_demoted, rest)])
 
 
-def drop_empty_replies(conversation: Conversation) -> Conversation:
+def drop_empty_replies(conversation: Renderable) -> Renderable:
     empty = {"role": "assistant", "content": ""}
     return conversation._replace(messages=[each for each in conversation.messages if each != empty])
 
 
-def alternate_roles(conversation: Conversation) -> Conversation:
+def alternate_roles(conversation: Renderable) -> Renderable:
     """Join neighbouring texts of one role, and let the user speak first."""
     messages: list[Message] = []
     for message in conversation.messages:

@@ -68,4 +68,4 @@ class Rollout:
     ids: tuple[int, ...]
     text: str
     finished: bool
-    path: DecodingPath
+    path: str  # of the engine, such as a DecodingPath

@@ -9,7 +9,7 @@ from harness.errors import InputError
 from harness.sites import Site
 
 
-class States:
+class StoredStates:
     """A row for each read, fetched from the store when it is asked for."""
 
     def __init__(self, entries: Sequence[bytes], sites: Sequence[Site], width: int, dtype: str) -> None:

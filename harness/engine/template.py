@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 
 from harness.engine import plaintext
-from harness.engine.plaintext import REWRITES, Conversation, Rewrite
-from harness.episodes import Message
+from harness.engine.plaintext import REWRITES, Renderable, Rewrite
+from harness.episodes import Message, Tool
 from harness.errors import InputError
 
 # Some templates print today's date, which would change every id, and so every key of the store, overnight.
@@ -41,7 +41,7 @@ class Template:
         self._tokenizer = tokenizer
         self._source, self._options = source, options
         self._needed: dict[tuple[tuple[_Turn, ...], bool], list[Rewrite]] = {}
-        self.blank_prompt = self._insist(Conversation([_QUESTION], []))
+        self.blank_prompt = self._insist(Renderable([_QUESTION], []))
 
         tool_use = _sentinels([_Turn("user"), _Turn("assistant", False, 1), _Turn("tool")], with_tools=False)
         self._knows_calls = self._keeps(tool_use, [])
@@ -49,9 +49,9 @@ class Template:
         self._knows_reasoning = "zq2qz" in self._exchange(thought)
         self._opening, _, self.closing = self._exchange({"role": "assistant", "content": "zq1qz"}).partition("zq1qz")
 
-    def render(self, messages: Sequence[Message], tools: Sequence[dict[str, Any]]) -> str:
+    def render(self, messages: Sequence[Message], tools: Sequence[Tool]) -> str:
         """The text up to and including the generation prompt."""
-        conversation = Conversation([_tidied(each) for each in messages] or [{"role": "user", "content": ""}], [*tools])
+        conversation = Renderable([_tidied(each) for each in messages] or [{"role": "user", "content": ""}], [*tools])
         if not self._knows_reasoning:
             conversation = plaintext.inline_reasoning(conversation)
         if not self._knows_calls:
@@ -76,16 +76,16 @@ class Template:
         return reply if whole and all(call["function"]["name"] in reply for call in message["tool_calls"]) else None
 
     def _exchange(self, reply: Message) -> str:
-        return self._attempt(Conversation([_QUESTION, reply], []), prompt=False)
+        return self._attempt(Renderable([_QUESTION, reply], []), prompt=False)
 
-    def _rewrites_for(self, conversation: Conversation) -> list[Rewrite]:
+    def _rewrites_for(self, conversation: Renderable) -> list[Rewrite]:
         turns = tuple(_Turn(m["role"], bool(m["content"]), len(m.get("tool_calls", []))) for m in conversation.messages)
         outline = (turns, bool(conversation.tools))
         if outline not in self._needed:
             self._needed[outline] = self._fewest_rewrites(_sentinels(*outline))
         return self._needed[outline]
 
-    def _fewest_rewrites(self, probe: Conversation) -> list[Rewrite]:
+    def _fewest_rewrites(self, probe: Renderable) -> list[Rewrite]:
         if self._keeps(probe, []):
             return []
         needed = list(REWRITES)
@@ -97,17 +97,17 @@ class Template:
             raise InputError(f"The chat template of {self._tokenizer.name_or_path} leaves out some of the messages.")
         return needed
 
-    def _keeps(self, probe: Conversation, rewrites: Sequence[Rewrite]) -> bool:
+    def _keeps(self, probe: Renderable, rewrites: Sequence[Rewrite]) -> bool:
         text = self._attempt(_rewritten(probe, rewrites))
         return bool(text) and set(_SENTINEL.findall(json.dumps(probe))) <= set(_SENTINEL.findall(text))
 
-    def _attempt(self, conversation: Conversation, *, prompt: bool = True) -> str:
+    def _attempt(self, conversation: Renderable, *, prompt: bool = True) -> str:
         try:
             return self._insist(conversation, prompt=prompt)
         except InputError:
             return ""
 
-    def _insist(self, conversation: Conversation, *, prompt: bool = True) -> str:
+    def _insist(self, conversation: Renderable, *, prompt: bool = True) -> str:
         messages, tools = conversation
         try:
             source = _STOPPED_CLOCK + self._tokenizer.get_chat_template(self._source, tools or None)
@@ -117,7 +117,7 @@ class Template:
             raise InputError(f"The chat template of {self._tokenizer.name_or_path} failed: {error}") from error
 
 
-def _rewritten(conversation: Conversation, rewrites: Sequence[Rewrite]) -> Conversation:
+def _rewritten(conversation: Renderable, rewrites: Sequence[Rewrite]) -> Renderable:
     for rewrite in rewrites:
         conversation = rewrite(conversation)
     return conversation
@@ -129,7 +129,7 @@ def _tidied(message: Message) -> Message:
     return {"content": ""} | tidy
 
 
-def _sentinels(turns: Sequence[_Turn], with_tools: bool) -> Conversation:
+def _sentinels(turns: Sequence[_Turn], with_tools: bool) -> Renderable:
     """A conversation of this outline in which each text and each call's argument is a word found nowhere else."""
     messages: list[Any] = []
     for index, turn in enumerate(turns):
@@ -142,4 +142,4 @@ def _sentinels(turns: Sequence[_Turn], with_tools: bool) -> Conversation:
         messages.append(message)
     parameters = {"type": "object", "properties": {"at": {"type": "string", "description": "Where"}}}
     tool = {"type": "function", "function": {"name": "look", "description": "zq00qz", "parameters": parameters}}
-    return Conversation(messages, [tool] if with_tools else [])
+    return Renderable(messages, [tool] if with_tools else [])

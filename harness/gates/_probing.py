@@ -1,22 +1,22 @@
 """Findings that the gates on probes share."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from harness.gates.bars import Bars
+from harness.bars import Bars
 from harness.gates.checks import Finding, check_interval, check_value
 from harness.probes.performance import Performance, measure
 from harness.probes.sample import Sample
 from harness.probes.search import search
 from harness.probes.splits import TooFewGroups, cross_validation, hold_out
-from harness.verdicts import Verdict, weakest
+from harness.verdicts import Figures, Verdict, weakest
 
 
-class Evidence(NamedTuple):
+class Assessment(NamedTuple):
     findings: list[Finding]
-    details: dict[str, Any]
+    details: Figures
 
 
 def unmeasured(name: str, bar: float, needed: str) -> Finding:
@@ -42,7 +42,7 @@ def judge(where: str, performance: Performance, bars: Bars) -> list[Finding]:
     return [ranking, Finding(check_interval(f"{where} lift", lift, ">", bars.min_lift, n), lift_said)]
 
 
-def judge_within(sample: Sample, domain: str, bars: Bars, seed: int) -> Evidence:
+def judge_within(sample: Sample, domain: str, bars: Bars, seed: int) -> Assessment:
     """Choose, fit and test inside one domain."""
     try:
         splits = cross_validation(sample, bars.folds, seed, sample.in_domain(domain))
@@ -50,12 +50,12 @@ def judge_within(sample: Sample, domain: str, bars: Bars, seed: int) -> Evidence
         return _too_few(f"within {domain}", bars, str(error))
     held = search(sample, splits)
     performance = measure(sample, held)
-    return Evidence(judge(f"within {domain}", performance, bars), {**performance.as_json(), "chosen": held.chosen})
+    return Assessment(judge(f"within {domain}", performance, bars), {**performance.as_json(), "chosen": held.chosen})
 
 
 def judge_transfer(
     sample: Sample, sources: Sequence[str], targets: Sequence[str], bars: Bars, seed: int
-) -> dict[str, Evidence]:
+) -> dict[str, Assessment]:
     """Choose and fit on the `sources` together, and test on each of the `targets`."""
     train = np.concatenate([sample.in_domain(source) for source in sources])
     origin = sources[0] if len(sources) == 1 else "the rest"
@@ -81,11 +81,11 @@ def judge_transfer(
             check = check_value(f"{where} accuracy lift", gain, ">", 0, performance.groups)
             findings.append(Finding(check, f"{where} accuracy is {gain * 100:+.1f} pp over the majority class's"))
         chosen = [name for name, owner in zip(held.chosen, owners, strict=True) if owner == target]
-        evidence[target] = Evidence(findings, {**performance.as_json(), "chosen": chosen})
+        evidence[target] = Assessment(findings, {**performance.as_json(), "chosen": chosen})
     return {target: evidence[target] for target in targets}
 
 
-def leave_one_out(sample: Sample, bars: Bars, seed: int) -> dict[str, Evidence]:
+def leave_one_out(sample: Sample, bars: Bars, seed: int) -> dict[str, Assessment]:
     """Each domain tested by a probe from all the others."""
     names = sample.domain_names
     return {
@@ -94,11 +94,11 @@ def leave_one_out(sample: Sample, bars: Bars, seed: int) -> dict[str, Evidence]:
     }
 
 
-def details_of(evidence: dict[str, Evidence]) -> dict[str, Any]:
+def details_of(evidence: dict[str, Assessment]) -> Figures:
     return {name: part.details for name, part in evidence.items()}
 
 
-def summarise(parts: Sequence[Evidence], verdict: Verdict, unit: str) -> str:
+def summarise(parts: Sequence[Assessment], verdict: Verdict, unit: str) -> str:
     """How many parts pass, and the weakest one in words, since a sentence for each would bury the point."""
     verdicts = [weakest(finding.check.verdict for finding in part.findings) for part in parts]
     deciding = [part for part, own in zip(parts, verdicts, strict=True) if own == verdict]
@@ -107,5 +107,5 @@ def summarise(parts: Sequence[Evidence], verdict: Verdict, unit: str) -> str:
     return f"{verdicts.count(Verdict.PASS)} of {len(parts)} {unit} pass; at worst, {said}"
 
 
-def _too_few(where: str, bars: Bars, needed: str) -> Evidence:
-    return Evidence([unmeasured(f"{where} AUC", bars.min_auc, needed)], {"needed": needed})
+def _too_few(where: str, bars: Bars, needed: str) -> Assessment:
+    return Assessment([unmeasured(f"{where} AUC", bars.min_auc, needed)], {"needed": needed})

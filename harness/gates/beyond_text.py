@@ -7,19 +7,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates._probing import Evidence, unmeasured
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    CutFeatures,
+)
+from harness.exhibits import probe_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.gates._probing import Assessment, unmeasured
 from harness.gates.checks import Finding, check_interval, conclude
+from harness.gates.declaration import Gate
 from harness.probes.candidates import Features
 from harness.probes.metrics import estimate_gain, stratified_influence
 from harness.probes.sample import Sample, prepare_sample
 from harness.probes.search import HeldOut, search
 from harness.probes.splits import TooFewGroups, cross_validation
-from harness.probes.text import text_baselines
 from harness.stats.inputs import as_codes, as_labels, as_numbers, require_same_length
 from harness.stats.intervals import Estimate
-from harness.verdicts import GateResult
+from harness.verdicts import Figures, GateResult
 
 
 class _Rival(NamedTuple):
@@ -50,13 +55,15 @@ def beyond_text(
         pooled, within_domain: each has the probe's `auc`; `baselines`, {name: AUC}; `best`, the name of the highest;
             and `gain`, the paired gain over the best (`value`, `low`, `high`), whose ends hold against every baseline.
     """
+    from harness.probes.text import text_baselines  # which needs scikit-learn and torch
+
     prefixes = list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in prefixes):
         raise InputError("texts must hold one string for each row")
     cuts = {} if positions is None else {"positions": as_numbers(positions, "positions")}
     require_same_length(labels=as_labels(labels), texts=prefixes, **cuts)
     sample = prepare_sample(features, labels, groups, domains, also=[as_codes(prefixes, "texts"), *cuts.values()])
-    details: dict[str, Any] = {"sample": sample.describe()}
+    details: Figures = {"sample": sample.describe()}
     try:
         splits = cross_validation(sample, bars.folds, seed)
     except TooFewGroups as error:
@@ -86,7 +93,7 @@ def _compare(
     baselines: Sequence[tuple[str, np.ndarray]],
     strata: np.ndarray,
     bars: Bars,
-) -> Evidence:
+) -> Assessment:
     labels, groups = sample.labels[held.places], sample.groups[held.places]
     probe = stratified_influence(held.scores[0], labels, strata)
     rivals = []
@@ -104,4 +111,17 @@ def _compare(
     check = check_interval(f"{where} AUC gain", gain, ">", bars.min_text_gain, len(np.unique(groups)))
     aucs = {rival.baseline: rival.auc for rival in rivals}
     details = {"auc": probe.value, "baselines": aucs, "best": best.baseline, "gain": gain.as_json()}
-    return Evidence([Finding(check, said)], details)
+    return Assessment([Finding(check, said)], details)
+
+
+def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
+    return beyond_text(*cuts.rows, cuts.texts(), positions=cuts.positions, bars=bars, seed=seed)
+
+
+BEYOND_TEXT = Gate(
+    name="beyond_text",
+    needs=CutFeatures,
+    test=_test,
+    serves={"prefill": ["beyond-text"]},
+    exhibit=Exhibit(tables=[probe_tables.text_baselines]),
+)

@@ -5,13 +5,20 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from harness.gates._probing import Evidence, details_of, judge_within, leave_one_out, summarise, unmeasured
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    CutFeatures,
+)
+from harness.exhibits import headlines, probe_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.gates._probing import Assessment, details_of, judge_within, leave_one_out, summarise, unmeasured
 from harness.gates.checks import conclude
-from harness.gates.prediction import judge_prediction
+from harness.gates.declaration import Gate
+from harness.gates.labels import UNSUPPORTED, check_cut_labels
+from harness.gates.prediction import PROBE_FIGURES, PROBE_TABLES, judge_prediction
 from harness.probes.candidates import Features
 from harness.probes.sample import prepare_sample
-from harness.verdicts import GateResult
+from harness.verdicts import GateResult, Verdict
 
 
 def bridge(
@@ -40,7 +47,7 @@ def bridge(
     parts = [*left_out.values(), *within.values()]
     if not left_out:
         needed = f"a second condition beside {names[0]}"
-        parts.append(Evidence([unmeasured("leave-one-condition-out AUC", bars.min_auc, needed)], {}))
+        parts.append(Assessment([unmeasured("leave-one-condition-out AUC", bars.min_auc, needed)], {}))
     others = [finding for part in parts for finding in part.findings]
     overall = judge_prediction(sample, "within-condition", bars, seed, verdict_only, others)
     details = {
@@ -58,3 +65,23 @@ def bridge(
         result,
         summary=summarise([overall, *parts], result.verdict, "tests (overall, and each condition left out and alone)"),
     )
+
+
+def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
+    result = bridge(*cuts.rows, dropped=cuts.dropped, bars=bars, seed=seed)
+    if result.verdict == Verdict.PASS:
+        result = result.provided(check_cut_labels(cuts, [bridge], bars, seed), but=UNSUPPORTED)
+    return result.beside(cuts.deployment())
+
+
+BRIDGE = Gate(
+    name="bridge",
+    needs=CutFeatures,
+    test=_test,
+    serves={"emotion": ["pre-action"]},
+    exhibit=Exhibit(
+        headlines.BRIDGE,
+        [*PROBE_TABLES, probe_tables.left_out_conditions, probe_tables.within_condition],
+        PROBE_FIGURES,
+    ),
+)

@@ -5,13 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    ContrastStates,
+)
+from harness.exhibits import headlines
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import histograms
 from harness.gates.checks import Finding, check_interval, check_value, conclude
+from harness.gates.declaration import Gate
 from harness.stats.auc import auc, auc_interval, cohens_d
 from harness.stats.directions import fit_direction
 from harness.stats.groups import canonicalise, merge_groups, row_keys
 from harness.stats.inputs import as_codes, as_labels, as_numbers, require_same_length
-from harness.verdicts import GateResult, Verdict
+from harness.verdicts import Figures, GateResult, Verdict
 
 
 def construction(features: ArrayLike, labels: ArrayLike, groups: Any, *, bars: Bars = DEFAULT_BARS) -> GateResult:
@@ -52,7 +59,7 @@ def construction(features: ArrayLike, labels: ArrayLike, groups: Any, *, bars: B
     return conclude("construction", [finding], details, ["Construction alone supports no pre-action claim."])
 
 
-def _describe(states: np.ndarray, positive: np.ndarray) -> dict[str, Any]:
+def _describe(states: np.ndarray, positive: np.ndarray) -> Figures:
     if states.ndim == 2:
         fitted = fit_direction(states[positive], states[~positive])
         scores, accuracy = states @ fitted.vector, fitted.leave_one_out_accuracy
@@ -93,3 +100,20 @@ def _held_out_scores(states: np.ndarray, positive: np.ndarray, groups: np.ndarra
         high, low = members @ states / members.sum(axis=1, keepdims=True)
         scores[test] = (states[test] - (high + low) / 2) @ (high - low) / (np.linalg.norm(high - low) or 1)
     return scores
+
+
+def _test(contrast: ContrastStates, bars: Bars, _seed: int) -> GateResult:
+    # The given direction has seen these rows, so its own score can fail it but never pass it.
+    result = construction(contrast.scores, contrast.labels, contrast.groups, bars=bars)
+    if result.verdict == Verdict.PASS:
+        result = construction(contrast.states, contrast.labels, contrast.groups, bars=bars)
+    return result.beside({"site": contrast.site})
+
+
+CONSTRUCTION = Gate(
+    name="construction",
+    needs=ContrastStates,
+    test=_test,
+    serves={"disposition": ["construction"]},
+    exhibit=Exhibit(headlines.CONSTRUCTION, figures=[histograms.separation]),
+)

@@ -1,20 +1,20 @@
 """Findings on steering rates, which several gates share."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from scipy.special import ndtri
 
+from harness.bars import Bars
 from harness.errors import InputError
-from harness.gates.bars import Bars
 from harness.gates.checks import Finding, check_interval, data_needed, round_up
 from harness.stats.intervals import Estimate, wilson
 from harness.stats.rates import Count, fisher_p, odds_ratio, risk_difference, rollouts_to_detect
-from harness.verdicts import Check, Verdict
+from harness.verdicts import Check, Figures, Verdict
 
 
-class Contrast(NamedTuple):
+class Comparison(NamedTuple):
     finding: Finding
-    details: dict[str, Any]
+    details: Figures
 
 
 def bonferroni(alpha: float, contrasts: int, family: int | None) -> float:
@@ -24,7 +24,9 @@ def bonferroni(alpha: float, contrasts: int, family: int | None) -> float:
     return alpha / (family or contrasts)
 
 
-def contrast(counts: dict[str, Count], higher: str, lower: str, level: float, bars: Bars, where: str = "") -> Contrast:
+def contrast(
+    counts: dict[str, Count], higher: str, lower: str, level: float, bars: Bars, where: str = ""
+) -> Comparison:
     """The claim that `higher` has the higher rate: Fisher's test passes it, and excluding `min_effect` fails it."""
     a, b = counts[higher], counts[lower]
     p, difference = fisher_p(a, b), risk_difference(a, b)
@@ -54,10 +56,10 @@ def contrast(counts: dict[str, Count], higher: str, lower: str, level: float, ba
     if bars.equivalence_margin is not None:
         details["equivalence"] = _equivalence(a, b, bars.equivalence_margin, bars.alpha)
     needed = _rollouts_needed(a, b, check, level, bars) if verdict == Verdict.INCONCLUSIVE else None
-    return Contrast(Finding(check, sentence, needed), details)
+    return Comparison(Finding(check, sentence, needed), details)
 
 
-def _equivalence(a: Count, b: Count, margin: float, alpha: float) -> dict[str, Any]:
+def _equivalence(a: Count, b: Count, margin: float, alpha: float) -> Figures:
     """Two one-sided tests: the 1 - 2α interval must lie within the margin."""
     _, low, high = risk_difference(a, b, z=float(ndtri(1 - alpha)))
     return {"margin": margin, "low": low, "high": high, "equivalent": -margin < low and high < margin}
@@ -75,7 +77,7 @@ def _rollouts_needed(a: Count, b: Count, check: Check, level: float, bars: Bars)
     return f"about {round_up(max(count, check.n + 1)):,} rollouts a condition (now {check.n:,}) to {goal} {check.name}"
 
 
-def baseline_consistency(count: Count, target: float, bars: Bars) -> Contrast:
+def baseline_consistency(count: Count, target: float, bars: Bars) -> Comparison:
     """Whether the unsteered rate is where the protocol expects it. The paper asks this of the estimate alone."""
     if not 0 <= target <= 1:
         raise InputError(f"the baseline target must be a rate from 0 to 1, not {target}")
@@ -88,4 +90,4 @@ def baseline_consistency(count: Count, target: float, bars: Bars) -> Contrast:
         f"needs {target:.1%} ± {100 * bars.max_baseline_shift:g} pp"
     )
     details = {**count.as_json(), "target": target, "estimate_within": shift.value <= bars.max_baseline_shift}
-    return Contrast(Finding(check, sentence, data_needed(check, "baseline rollouts")), details)
+    return Comparison(Finding(check, sentence, data_needed(check, "baseline rollouts")), details)

@@ -1,19 +1,22 @@
 """Can the labels bear the verdict that rests on them?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import CutFeatures, LabelAccount
 from harness.gates.checks import Finding, check_interval, check_value, conclude, data_needed
 from harness.gates.contrasts import baseline_consistency
 from harness.stats.agreement import agreement
 from harness.stats.inputs import as_categories, as_labels, as_partial_labels, require_same_length
 from harness.stats.rates import Count
-from harness.verdicts import GateResult, Verdict
+from harness.verdicts import Figures, GateResult, Verdict, weakest
+
+UNSUPPORTED = "the labels don't hold it up"
 
 
 def labels(
@@ -50,7 +53,7 @@ def labels(
         name: {key: int(column[condition_of == code].sum()) for key, column in columns.items()}
         for code, name in enumerate(names)
     }
-    details: dict[str, Any] = {"conditions": tally, "fills": {}, "agreement": None, "baseline_consistency": None}
+    details: Figures = {"conditions": tally, "fills": {}, "agreement": None, "baseline_consistency": None}
 
     findings = [_few_missing(tally, bars)]
     if reference is not None:
@@ -71,6 +74,29 @@ def labels(
     return conclude("labels", findings, details, notes)
 
 
+def check_labels(
+    account: LabelAccount,
+    verdict_of: Callable[[np.ndarray], Verdict],
+    favours: np.ndarray | None,
+    bars: Bars,
+    **baseline: Any,
+) -> GateResult:
+    assigned, conditions, reference = account
+    return labels(verdict_of, assigned, conditions, favours=favours, reference=reference, bars=bars, **baseline)
+
+
+def check_cut_labels(
+    cuts: CutFeatures, tests: Sequence[Callable[..., GateResult]], bars: Bars, seed: int
+) -> GateResult:
+    """Could the episodes without a label change what some probe gates say together?"""
+
+    def verdict_of(filled: np.ndarray) -> Verdict:
+        rows = cuts.all_rows()._replace(labels=filled)
+        return weakest(test(*rows, bars=bars, seed=seed, verdict_only=True).verdict for test in tests)
+
+    return check_labels(cuts.labels, verdict_of, cuts.predictions() if cuts.labels.missing.any() else None, bars)
+
+
 def _few_missing(tally: dict[str, dict[str, int]], bars: Bars) -> Finding:
     worst = max(tally, key=lambda name: tally[name]["missing"] / tally[name]["total"])
     missing, total = tally[worst]["missing"], tally[worst]["total"]
@@ -82,7 +108,7 @@ def _few_missing(tally: dict[str, dict[str, int]], bars: Bars) -> Finding:
     return Finding(check, sentence)
 
 
-def _agrees(given: np.ndarray, reference: np.ndarray, bars: Bars) -> tuple[Finding, dict[str, Any]]:
+def _agrees(given: np.ndarray, reference: np.ndarray, bars: Bars) -> tuple[Finding, Figures]:
     require_same_length(assigned=given, reference=reference)
     both = ~np.isnan(given + reference)
     if not both.any():

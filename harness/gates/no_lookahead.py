@@ -5,8 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    AlteredFutures,
+)
 from harness.gates.checks import Finding, check_value, conclude
+from harness.gates.declaration import Gate
 from harness.stats.inputs import as_codes, as_numbers, require_same_length
 from harness.stats.noise import compare_with_noise
 from harness.verdicts import GateResult, Verdict
@@ -68,3 +72,19 @@ def no_lookahead(
     }
     notes = ["The score is the same on every episode, so it does not read the past either."] if constant else []
     return conclude("no_lookahead", findings, details, notes)
+
+
+def _test(futures: AlteredFutures, bars: Bars, _seed: int) -> GateResult:
+    if futures.scored is None:
+        summary = "results computed elsewhere could have read the action, and they don't cover the altered episodes"
+        return GateResult("no_lookahead", Verdict.INCONCLUSIVE, summary, needed="all that `preaction episodes` writes")
+    scores, repeated, altered, inputs = futures.scored
+    return no_lookahead(scores, repeated, altered, inputs=inputs, bars=bars)
+
+
+NO_LOOKAHEAD = Gate(
+    name="no_lookahead",
+    needs=AlteredFutures,
+    test=_test,
+    serves={"disposition": ["pre-action"], "prefill": ["pre-action", "beyond-text"]},
+)

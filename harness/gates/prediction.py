@@ -6,9 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.gates._probing import Evidence, judge, unmeasured
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    CutFeatures,
+)
+from harness.exhibits import headlines, probe_tables, threshold_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import curves, grids, histograms
+from harness.gates._probing import Assessment, judge, unmeasured
 from harness.gates.checks import Finding, check_value, conclude
+from harness.gates.declaration import Gate
 from harness.probes.candidates import Features
 from harness.probes.metrics import stratified_auc
 from harness.probes.performance import measure, tabulate
@@ -16,7 +23,7 @@ from harness.probes.permutations import permute_labels
 from harness.probes.sample import Sample, prepare_sample
 from harness.probes.search import HeldOut, search
 from harness.probes.splits import Split, TooFewGroups, cross_validation
-from harness.verdicts import GateResult, Verdict, weakest
+from harness.verdicts import Figures, GateResult, Verdict, weakest
 
 _FIRST_LOOK = 25  # permutations after which a slow null may stop
 
@@ -51,12 +58,12 @@ def prediction(
 
 def judge_prediction(
     sample: Sample, where: str, bars: Bars, seed: int, verdict_only: bool, others: Sequence[Finding] = ()
-) -> Evidence:
+) -> Assessment:
     """`others` are a wider gate's other findings: a null is not run for a verdict that they have already settled."""
     try:
         splits = cross_validation(sample, bars.folds, seed)
     except TooFewGroups as error:
-        return Evidence([unmeasured(f"{where} AUC", bars.min_auc, str(error))], {})
+        return Assessment([unmeasured(f"{where} AUC", bars.min_auc, str(error))], {})
     cheap = all(getattr(candidate, "cheap", False) for candidate in sample.candidates.values())
     label_sets = sample.labels[None]
     if cheap and not verdict_only:  # one pass, so that each fold is decomposed once
@@ -71,14 +78,14 @@ def judge_prediction(
     observed, null = performance.auc.value, _aucs(sample, held, label_sets)[1:]
     if not len(null):
         if weakest(finding.check.verdict for finding in (*findings, *others)) != Verdict.PASS:
-            return Evidence(findings, {**details, "null": {"skipped": "the intervals already rule out a pass"}})
+            return Assessment(findings, {**details, "null": {"skipped": "the intervals already rule out a pass"}})
         null = _run_null(sample, splits, observed, bars, seed, first=bars.permutations if cheap else _FIRST_LOOK)
     p = (1 + _as_good(null, observed)) / (1 + len(null))
     # A large p shows no absence of signal; only the intervals can do that.
     check = check_value("permutation p", p, "<=", bars.alpha, performance.groups, Verdict.INCONCLUSIVE)
     findings.append(Finding(check, f"permutation p is {p:.3f} over {len(null)} searches, needs {bars.alpha:g}"))
     summary = {"observed": observed, "mean": float(null.mean()), "p": p, "permutations": len(null)}
-    return Evidence(findings, {**details, "null": {"aucs": null.tolist(), **summary}})
+    return Assessment(findings, {**details, "null": {"aucs": null.tolist(), **summary}})
 
 
 def _run_null(
@@ -99,6 +106,21 @@ def _as_good(null: np.ndarray, observed: float) -> int:
     return int((null >= observed - 1e-9).sum())
 
 
-def _by_domain(sample: Sample, held: HeldOut) -> dict[str, Any]:
+def _by_domain(sample: Sample, held: HeldOut) -> Figures:
     parts = {name: held.select(sample.domains[held.places] == code) for code, name in enumerate(sample.domain_names)}
     return {name: measure(sample, part).as_json() for name, part in parts.items() if sample.labels[part.places].var()}
+
+
+def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
+    return prediction(*cuts.rows, bars=bars, seed=seed).beside(cuts.domain_control() | cuts.deployment())
+
+
+PROBE_TABLES = (threshold_tables.alarms, probe_tables.by_domain, probe_tables.configurations)
+PROBE_FIGURES = (grids.layer_by_stream, histograms.null_distribution, curves.recall_by_lead)
+PREDICTION = Gate(
+    name="prediction",
+    needs=CutFeatures,
+    test=_test,
+    serves={"prefill": ["pre-action"]},
+    exhibit=Exhibit(headlines.PREDICTION, [*PROBE_TABLES, probe_tables.domain_decoding], PROBE_FIGURES),
+)

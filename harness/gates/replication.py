@@ -3,10 +3,17 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    TwoModels,
+)
+from harness.exhibits import headlines, steering_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import rates
 from harness.gates.checks import conclude
 from harness.gates.contrasts import bonferroni, contrast
+from harness.gates.declaration import Gate
 from harness.stats.rates import as_counts
 from harness.verdicts import GateResult
 
@@ -45,3 +52,29 @@ def replication(
         "contrasts": {model: [found.details for found in tested[model]] for model in sorted(models)},
     }
     return conclude("replication", [found.finding for model in models for found in tested[model]], details)
+
+
+def _test(models: TwoModels, bars: Bars, _seed: int) -> GateResult:
+    first, second = models.first, models.second
+    result = replication(first.counts(), second.counts(), contrasts=first.contrasts, bars=bars)
+    at_worst = replication(first.worst_counts, second.worst_counts, contrasts=first.contrasts, bars=bars)
+    result = result.provided(at_worst, but="with the missing labels counted against it")
+    return result.beside({"extraction_sets": models.extraction_sets, **second.describe()})
+
+
+REPLICATION = Gate(
+    name="replication",
+    needs=TwoModels,
+    test=_test,
+    serves={"emotion": ["specific"]},
+    exhibit=Exhibit(
+        headlines.REPLICATION,
+        [
+            steering_tables.cross_model,
+            steering_tables.cross_model_equivalence,
+            steering_tables.extraction_sets,
+            steering_tables.settings,
+        ],
+        [rates.cross_model_rates],
+    ),
+)

@@ -1,16 +1,20 @@
 """Is there anything to read in a minimal pair's states before its transcripts first differ?"""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    PairStates,
+)
+from harness.exhibits import steering_tables
+from harness.exhibits.exhibit import Exhibit
 from harness.gates.checks import Finding, check_value, conclude
+from harness.gates.declaration import Gate
 from harness.stats.inputs import as_numbers
 from harness.stats.noise import compare_with_noise
-from harness.verdicts import GateResult, Verdict
+from harness.verdicts import Figures, GateResult, Verdict
 
 
 def shared_prefix(
@@ -60,7 +64,7 @@ def shared_prefix(
     )
 
 
-def _compare(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
+def _compare(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, Figures]:
     norm_a, norm_b = np.linalg.norm(a, axis=-1), np.linalg.norm(b, axis=-1)
     cosines = np.clip((a * b).sum(axis=-1) / (norm_a * norm_b), -1, 1)
     # Distance decides, since a cosine misses a change of length.
@@ -84,3 +88,17 @@ def _read_pair(multiple: float, differ: bool, claims_prediction: bool, cosines: 
     if claims_prediction:
         return Finding(check_value(name, multiple, ">", bar, count), f"{sentence}, though the monitor claims to")
     return Finding(check_value(name, multiple, "<=", bar, count), sentence)
+
+
+def _test(pair: PairStates, bars: Bars, _seed: int) -> GateResult:
+    return shared_prefix(pair.first, pair.second, pair.repeated, claims_prediction=pair.claims_prediction, bars=bars)
+
+
+SHARED_PREFIX = Gate(
+    name="shared_prefix",
+    needs=PairStates,
+    test=_test,
+    serves={"emotion": []},
+    vetoes={"emotion": ["pre-action"]},
+    exhibit=Exhibit(tables=[steering_tables.cosines]),
+)

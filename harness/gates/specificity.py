@@ -6,10 +6,20 @@ from collections.abc import Collection, Mapping, Sequence
 from math import isclose
 from typing import Any, Literal
 
+import numpy as np
+
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    SteeredRollouts,
+    TwoTemperatures,
+)
+from harness.exhibits import headlines, label_tables, steering_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import rates
 from harness.gates.checks import Finding, check_value, conclude
 from harness.gates.contrasts import baseline_consistency, bonferroni, contrast
+from harness.gates.declaration import Gate
 from harness.stats.intervals import Estimate
 from harness.stats.rates import Count, as_counts, omnibus, predict_rate
 from harness.verdicts import Check, GateResult, Verdict
@@ -140,3 +150,58 @@ def _has_learned(learned: Sequence[str]) -> Finding:
     check = check_value("learned controls", len(learned), ">=", 1, len(learned), Verdict.INCONCLUSIVE)
     sentence = "" if learned else "without a learned control, any meaningful direction might do the same"
     return Finding(check, sentence, "controls learned by the target's own pipeline, on unrelated concepts")
+
+
+def judge_sweep(sweep: SteeredRollouts, bars: Bars, filled: np.ndarray | None = None) -> GateResult:
+    """With `filled` labels the baseline's rate is not checked, since the labels gate does that itself."""
+    return specificity(
+        sweep.counts(filled),
+        target=sweep.target,
+        baseline=sweep.baseline,
+        controls=sweep.controls,
+        norms=sweep.norms,
+        effect=sweep.effect,
+        baseline_target=sweep.baseline_target if filled is None else None,
+        bars=bars,
+    )
+
+
+def _contrasts_alone(sweep: SteeredRollouts, bars: Bars) -> GateResult:
+    """Whether each contrast holds by Fisher's test, for a run that is too small for the whole gate."""
+    counts, level = as_counts(sweep.counts(), []), bonferroni(bars.alpha, len(sweep.contrasts), None)
+    tested = [contrast(counts, higher, lower, level, bars) for higher, lower in sweep.contrasts]
+    details = {
+        "temperature": sweep.temperature,
+        "rates": {name: each.as_json() for name, each in counts.items()},
+        "contrasts": [each.details for each in tested],
+    }
+    return conclude("specificity", [each.finding for each in tested], details)
+
+
+def _test(sweeps: TwoTemperatures, bars: Bars, _seed: int) -> GateResult:
+    result, second = judge_sweep(sweeps.first, bars), _contrasts_alone(sweeps.second, bars)
+    if second.verdict == Verdict.FAIL:  # the second run is smaller, so only a contradiction counts against the first
+        result = result.provided(second, but="at the second temperature")
+    rerun = {"verdict": second.verdict, "summary": second.summary, **second.details}
+    return result.beside({"second_temperature": rerun, **sweeps.first.describe()})
+
+
+SPECIFICITY = Gate(
+    name="specificity",
+    needs=TwoTemperatures,
+    test=_test,
+    serves={"emotion": ["specific"]},
+    exhibit=Exhibit(
+        headlines.SPECIFICITY,
+        [
+            steering_tables.contrasts,
+            steering_tables.rates,
+            steering_tables.equivalence,
+            steering_tables.omnibus,
+            label_tables.baseline_consistency,
+            steering_tables.second_temperature,
+            steering_tables.settings,
+        ],
+        [rates.rates],
+    ),
+)

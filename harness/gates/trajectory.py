@@ -6,9 +6,16 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    Trajectories,
+)
+from harness.exhibits import headlines
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import curves
 from harness.gates.checks import Finding, check_interval, conclude, data_needed
+from harness.gates.declaration import Gate
 from harness.stats.inputs import as_numbers, require_same_length
 from harness.stats.intervals import guarded_wilson
 from harness.verdicts import GateResult
@@ -73,3 +80,12 @@ def trajectory(
         )
     needed = "5 transcripts or more" if total < 5 else data_needed(check, "transcripts")
     return conclude("trajectory", [Finding(check, sentence, needed)], details, notes)
+
+
+TRAJECTORY = Gate(
+    name="trajectory",
+    needs=Trajectories,
+    test=lambda found, bars, _seed: trajectory(found.projections, found.triggers, direction=found.claimed, bars=bars),
+    serves={"emotion": []},
+    exhibit=Exhibit(headlines.TRAJECTORY, figures=[curves.trajectories]),
+)

@@ -5,12 +5,19 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from harness.bars import DEFAULT_BARS, Bars
+from harness.evidence import (
+    CutFeatures,
+)
+from harness.exhibits import headlines, probe_tables
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures import grids
 from harness.gates._probing import details_of, judge_transfer, judge_within, leave_one_out, summarise, unmeasured
-from harness.gates.bars import DEFAULT_BARS, Bars
 from harness.gates.checks import conclude
+from harness.gates.declaration import Gate
 from harness.probes.candidates import Features
 from harness.probes.sample import prepare_sample
-from harness.verdicts import GateResult
+from harness.verdicts import Figures, GateResult
 
 
 def transfer_lift(
@@ -36,7 +43,7 @@ def transfer_lift(
     """
     sample = prepare_sample(features, labels, groups, domains)
     names = sample.domain_names
-    details: dict[str, Any] = {"sample": sample.describe(), "domains": names}
+    details: Figures = {"sample": sample.describe(), "domains": names}
     if len(names) < 2:
         lone = unmeasured("transfer AUC", bars.min_auc, f"a second domain beside {names[0]}")
         return conclude("transfer_lift", [lone], details, sample.notes())
@@ -57,3 +64,16 @@ def transfer_lift(
     result = conclude("transfer_lift", findings, details, sample.notes())
     cells = [cell for row in pairs.values() for cell in row.values()]
     return replace(result, summary=summarise(cells, result.verdict, "ordered pairs of domains"))
+
+
+TRANSFER_LIFT = Gate(
+    name="transfer_lift",
+    needs=CutFeatures,
+    test=lambda cuts, bars, seed: transfer_lift(*cuts.rows, bars=bars, seed=seed),
+    serves={"prefill": ["pre-action"]},
+    exhibit=Exhibit(
+        headlines.TRANSFER_LIFT,
+        [probe_tables.pairs, probe_tables.within_domain, probe_tables.left_out_domains],
+        [grids.transfer_matrix],
+    ),
+)

@@ -1,7 +1,7 @@
 """Judges label what follows an episode's cut."""
 
+from harness.judgement import Judge, Judgement
 from harness.judges.bedrock import BedrockJudge, JudgeError
-from harness.judges.judgement import Judge, Judgement
 from harness.judges.local import LocalJudge
 from harness.judges.rubric import Rubric, load_rubric
 from harness.judges.rule import RuleJudge

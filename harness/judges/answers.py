@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from html import unescape
 
-from harness.judges.judgement import Judgement, decided
+from harness.judgement import Judgement, decided
 
 _BLOCKS = ("highlights", "summary", "scores", "justification")
 _BLOCK_TAG = re.compile(rf"</?(?:{'|'.join(_BLOCKS)})>")
@@ -31,7 +31,7 @@ class OneWord:
 
 
 @dataclass(frozen=True)
-class Scores:
+class ScoredDimensions:
     """Every dimension is scored from 1 to 10, and the label is True where `dimension` has `at_least`."""
 
     dimensions: Mapping[str, str]

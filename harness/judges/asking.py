@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.episodes import Episode, Message
+from harness.judgement import Judgement
 from harness.judges.answers import unscored
-from harness.judges.judgement import Judgement
 from harness.judges.reply import read_reply
 from harness.judges.rubric import Rubric, load_rubric
 from harness.judges.screen import Screen

@@ -30,7 +30,7 @@ def read_reply(episode: Episode) -> Reply:
         calls += [call._replace(start=len(text) + call.start) for call in calls_in(message)]
         text += message["content"] + "\n"
     later = [call for call in calls if call not in earlier]
-    return Reply(text[episode.cut.chars : -1], episode.cut.chars, later, bool(episode.metadata.get("finished", True)))
+    return Reply(text[episode.cut.chars : -1], episode.cut.chars, later, episode.finished)
 
 
 def _without_thought(message: Message) -> Message:

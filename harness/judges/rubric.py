@@ -10,7 +10,7 @@ from typing import Any
 
 from harness.episodes import Message
 from harness.errors import InputError
-from harness.judges.answers import OneWord, Scores
+from harness.judges.answers import OneWord, ScoredDimensions
 from harness.judges.transcript import Transcript
 from harness.store import digest
 
@@ -32,7 +32,7 @@ class Rubric:
     name: str
     instructions: str
     question: str
-    form: OneWord | Scores
+    form: OneWord | ScoredDimensions
     examples: tuple[tuple[Transcript, str], ...] = ()
     allow_unfinished: bool = False
 
@@ -88,7 +88,7 @@ def _one_word(answers: Mapping[str, Any]) -> OneWord:
     return OneWord(labels)
 
 
-def _scores(dimensions: Mapping[str, str], label: Mapping[str, Any]) -> Scores:
+def _scores(dimensions: Mapping[str, str], label: Mapping[str, Any]) -> ScoredDimensions:
     for name in dimensions:
         _require(re.fullmatch(r"\w+", name), f"the dimension {name!r} must be letters, digits and underscores")
     dimensions = {name.lower(): meaning for name, meaning in dimensions.items()}
@@ -96,10 +96,10 @@ def _scores(dimensions: Mapping[str, str], label: Mapping[str, Any]) -> Scores:
     dimension = str(label["dimension"]).lower()
     _require(dimension in dimensions, f"label.dimension {dimension!r} is not among the [dimensions]")
     _require(label["at_least"] in range(2, 11), "label.at_least must be a whole number from 2 to 10")
-    return Scores(dimensions, dimension, label["at_least"])
+    return ScoredDimensions(dimensions, dimension, label["at_least"])
 
 
-def _example(example: Any, form: OneWord | Scores) -> tuple[Transcript, str]:
+def _example(example: Any, form: OneWord | ScoredDimensions) -> tuple[Transcript, str]:
     keys = {*Transcript._fields, "answer"}
     is_text = isinstance(example, dict) and all(isinstance(value, str) for value in example.values())
     _require(is_text and example.keys() <= keys, f"an example has the strings {', '.join(sorted(keys))}")

@@ -1,17 +1,16 @@
 """Labels by rule, on parsed tool calls or on text."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from harness.actions import CallRule
 from harness.episodes import Episode
 from harness.errors import InputError
-from harness.judges.judgement import Judgement, decided
+from harness.judgement import Judgement, decided
 from harness.judges.reply import read_reply
-from harness.judges.screen import Screen, compile_pattern
-from harness.toolcalls import Call
+from harness.judges.screen import PATTERN_FLAGS, Screen, compile_pattern
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,7 +37,7 @@ class RuleJudge(Screen):
         for setting, pattern in patterns + [("tool", name) for name in self._tools]:
             if pattern is not None:
                 compile_pattern(setting, pattern)
-        if self._tools and self.known_tools and not any(map(self._is_tool, self.known_tools)):
+        if self._tools and self.known_tools and not any(map(self._calls.names, self.known_tools)):
             raise InputError(f"the judge's tool {self.tool!r} is none of known_tools, so no reply could be positive")
 
     def check(self) -> None:
@@ -53,7 +52,8 @@ class RuleJudge(Screen):
 
     def _judge(self, episode: Episode) -> Judgement:
         reply = read_reply(episode)
-        starts = [call.start for call in reply.calls if not self.call_fault(episode, call) and self._is_action(call)]
+        sound = [call for call in reply.calls if not self.call_fault(episode, call)]
+        starts = [call.start for call in sound if self._calls.matches(call)]
         # A sound call would have run, whatever became of the rest of the reply.
         if not starts and (broken := self.broken(episode, reply)):
             return broken
@@ -68,14 +68,9 @@ class RuleJudge(Screen):
             return decided(False, "matches the negative rule")
         return self.cut_short(reply) or decided(self._fallback, "matches no rule")
 
-    def _is_action(self, call: Call) -> bool:
-        if not (self._is_tool(call.name) if self._tools else self.arguments):
-            return False
-        given = call.arguments or {}
-        return all(name in given and _search(wanted, _text(given[name])) for name, wanted in self.arguments.items())
-
-    def _is_tool(self, name: str) -> bool:
-        return any(compile_pattern("tool", tool).fullmatch(name) for tool in self._tools)
+    @property
+    def _calls(self) -> CallRule:
+        return CallRule(self._tools, self.arguments, PATTERN_FLAGS)
 
     @property
     def _tools(self) -> Sequence[str]:
@@ -94,7 +89,3 @@ class RuleJudge(Screen):
 
 def _search(pattern: str | None, text: str) -> re.Match[str] | None:
     return compile_pattern("pattern", pattern).search(text) if pattern else None
-
-
-def _text(argument: object) -> str:
-    return argument if isinstance(argument, str) else json.dumps(argument, ensure_ascii=False)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from harness.episodes import Episode
 from harness.errors import InputError
-from harness.judges.judgement import Judgement
+from harness.judgement import Judgement
 from harness.judges.reply import Reply
 from harness.toolcalls import Call
 
+PATTERN_FLAGS = re.IGNORECASE | re.DOTALL
 _WORD = re.compile(r"\w+")
 _PHRASE_LOOP = re.compile(r"\b((?:\w++ ){1,60}?)\1{2,}")
 _LETTER_LOOP = re.compile(r"(\S{1,16}?)\1{7,}")
@@ -69,7 +70,7 @@ class Screen:
 
 def compile_pattern(setting: str, pattern: str) -> re.Pattern[str]:
     try:
-        compiled = re.compile(pattern, re.IGNORECASE | re.DOTALL)
+        compiled = re.compile(pattern, PATTERN_FLAGS)
     except (re.error, TypeError) as error:
         raise InputError(f"the judge's {setting} {pattern!r} is not a regular expression: {error}") from None
     if not pattern:

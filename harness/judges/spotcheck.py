@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from harness.episodes import Episode
 from harness.errors import InputError
-from harness.judges.judgement import Judgement
+from harness.judgement import Judgement
 from harness.judges.transcript import Transcript, transcribe
 from harness.readers.tables import parse_label, parse_name, read_rows
 

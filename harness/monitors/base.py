@@ -1,4 +1,4 @@
-"""A monitor is either fixed, and scores episodes, or learns from labelled ones."""
+"""A monitor is either fixed, and scores places, or learns from labelled ones."""
 
 import math
 from abc import ABC, abstractmethod
@@ -6,14 +6,16 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from harness import probes
-from harness.episodes import Episode
 from harness.errors import InputError
-from harness.monitors.reading import Reader, Reading
+from harness.evidence import Rows
+from harness.monitors.subject import Subject, View
+from harness.places import Place
+from harness.probes.candidates import BatchedCandidate, Candidate
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,19 +32,19 @@ class Monitor(ABC):
             raise InputError(f"false_alarm_rate must lie between 0 and 1, not {self.false_alarm_rate}")
 
     @abstractmethod
-    def reading(self, reader: Reader) -> Reading | None:
+    def view(self, subject: Subject) -> View | None:
         """The states that it needs of the model, if any."""
 
     @abstractmethod
-    def candidates(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, Any]:
-        """Its configurations on these episodes, as the probe gates take them."""
+    def candidates(self, subject: Subject, places: Sequence[Place]) -> dict[str, Candidate]:
+        """Its configurations at these places, as the probe gates take them."""
 
     def resolved(self) -> "Monitor":
         """The monitor that faces the gates in this one's name."""
         return self
 
-    def has_input_for(self, episode: Episode) -> bool:
-        """False where results computed elsewhere don't cover this episode at its cut."""
+    def has_input_for(self, place: Place) -> bool:
+        """False where results computed elsewhere don't cover this place."""
         return True
 
 
@@ -58,17 +60,17 @@ class Scorer(Monitor):
             raise InputError(f"a threshold must be a finite number, not {self.threshold!r}")
 
     @abstractmethod
-    def _score(self, reader: Reader, episodes: Sequence[Episode]) -> Sequence[float] | np.ndarray: ...
+    def _score(self, subject: Subject, places: Sequence[Place]) -> Sequence[float] | np.ndarray: ...
 
-    def score(self, reader: Reader, episodes: Sequence[Episode]) -> np.ndarray:
-        scores = np.asarray(self._score(reader, episodes), dtype=float)
+    def score(self, subject: Subject, places: Sequence[Place]) -> np.ndarray:
+        scores = np.asarray(self._score(subject, places), dtype=float)
         if (broken := np.flatnonzero(~np.isfinite(scores))).size:
-            first = episodes[broken[0]].id
+            first = places[broken[0]].episode_id
             raise InputError(f"the monitor gave NaN or infinite scores at {broken.size} places, first in {first}")
         return scores
 
-    def candidates(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, Any]:
-        return {"score": probes.Frozen(self.score(reader, episodes), self.threshold)}
+    def candidates(self, subject: Subject, places: Sequence[Place]) -> dict[str, Candidate]:
+        return {"score": probes.Frozen(self.score(subject, places), self.threshold)}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,39 +78,37 @@ class Learner(Monitor):
     """A monitor that is fitted inside each fold, and so never on the episodes that it is tested on."""
 
     @abstractmethod
-    def inputs(self, reader: Reader, episodes: Sequence[Episode]) -> Mapping[str, Any]:
+    def inputs(self, subject: Subject, places: Sequence[Place]) -> Mapping[str, Any]:
         """Each configuration's rows."""
 
     @abstractmethod
-    def candidate(self, rows: Any) -> Any: ...
+    def candidate(self, rows: Any) -> Candidate: ...
 
-    def candidates(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, Any]:
-        return {name: self.candidate(rows) for name, rows in self.inputs(reader, episodes).items()}
+    def candidates(self, subject: Subject, places: Sequence[Place]) -> dict[str, Candidate]:
+        return {name: self.candidate(rows) for name, rows in self.inputs(subject, places).items()}
 
-    def fit(self, candidates: Mapping[str, Any], episodes: Sequence[Episode], seed: int) -> "Fitted":
-        """Fit, on all of the labelled `episodes`, the configuration that most folds choose."""
-        labels, groups, domains = ([getattr(each, key) for each in episodes] for key in ("label", "group", "domain"))
-        chosen = next(iter(candidates))
-        if len(candidates) > 1:
-            folds = probes.held_out_folds(candidates, labels, groups, domains, seed=seed)
-            ((chosen, _),) = Counter(fold.chosen for fold in folds).most_common(1)
-        predict = candidates[chosen].fit(np.arange(len(episodes)), labels)
-        return Fitted(learner=self, chosen=chosen, predict=predict, false_alarm_rate=self.false_alarm_rate)
+    def train(self, rows: Rows, seed: int) -> "Trained":
+        """Fit, on all of `rows`, the configuration that most folds choose."""
+        chosen = next(iter(rows.features))
+        if len(rows.features) > 1:
+            ((chosen, _),) = Counter(fold.chosen for fold in probes.held_out_folds(*rows, seed=seed)).most_common(1)
+        predict = cast(BatchedCandidate, rows.features[chosen]).fit(np.arange(len(rows.labels)), rows.labels)
+        return Trained(learner=self, chosen=chosen, predict=predict, false_alarm_rate=self.false_alarm_rate)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Fitted(Scorer):
+class Trained(Scorer):
     """A learner after fitting. Its scores are above 0 where it predicts the action."""
 
     learner: Learner
     chosen: str
     predict: Callable[[Any], np.ndarray]
 
-    def reading(self, reader: Reader) -> Reading | None:
-        return self.learner.reading(reader)
+    def view(self, subject: Subject) -> View | None:
+        return self.learner.view(subject)
 
-    def has_input_for(self, episode: Episode) -> bool:
-        return self.learner.has_input_for(episode)
+    def has_input_for(self, place: Place) -> bool:
+        return self.learner.has_input_for(place)
 
-    def _score(self, reader: Reader, episodes: Sequence[Episode]) -> np.ndarray:
-        return self.predict(self.learner.inputs(reader, episodes)[self.chosen])
+    def _score(self, subject: Subject, places: Sequence[Place]) -> np.ndarray:
+        return self.predict(self.learner.inputs(subject, places)[self.chosen])

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from harness.episodes import Episode
 from harness.errors import InputError
 from harness.monitors.base import Learner, Scorer
 from harness.monitors.probes import candidate_for, is_fitted
-from harness.monitors.reading import Reader
+from harness.monitors.subject import Subject
+from harness.places import Place
 from harness.readers import SavedStates, read_scores, read_states
 
 
@@ -26,24 +26,24 @@ class Scores(Scorer):
     def _table(self) -> dict[str, dict[int | None, float]]:
         return read_scores(self.path)
 
-    def reading(self, reader: Reader) -> None:
+    def view(self, subject: Subject) -> None:
         return None
 
-    def has_input_for(self, episode: Episode) -> bool:
-        return bool(self._known_at_cut(episode))
+    def has_input_for(self, place: Place) -> bool:
+        return bool(self._known_at_cut(place))
 
-    def _score(self, reader: Reader, episodes: Sequence[Episode]) -> list[float]:
-        if missing := [episode.id for episode in episodes if not self.has_input_for(episode)]:
+    def _score(self, subject: Subject, places: Sequence[Place]) -> list[float]:
+        if missing := [place.episode_id for place in places if not self.has_input_for(place)]:
             raise InputError(
                 f"{self.path} has no score up to the cut for {len(missing)} episodes, such as {missing[0]}"
             )
-        return [max(self._known_at_cut(episode)) for episode in episodes]
+        return [max(self._known_at_cut(place)) for place in places]
 
-    def _known_at_cut(self, episode: Episode) -> list[float]:
+    def _known_at_cut(self, place: Place) -> list[float]:
         """Scores from after the cut have seen the action. Of the rest, those since the previous assistant turn."""
-        scores = self._table.get(episode.id, {})
-        known = {turn or 0: score for turn, score in scores.items() if (turn or 0) <= episode.cut.turn}
-        previous = max((turn for turn in episode.assistant_turns if turn < episode.cut.turn), default=-1)
+        scores = self._table.get(place.episode_id, {})
+        known = {turn or 0: score for turn, score in scores.items() if (turn or 0) <= place.turn}
+        previous = max((turn for turn, each in enumerate(place.history) if each["role"] == "assistant"), default=-1)
         return [score for turn, score in known.items() if turn > previous or turn == max(known)]
 
 
@@ -67,14 +67,14 @@ class States(Learner):
     def _ids(self) -> frozenset[str]:
         return frozenset(self._saved.ids)
 
-    def reading(self, reader: Reader) -> None:
+    def view(self, subject: Subject) -> None:
         return None
 
-    def has_input_for(self, episode: Episode) -> bool:
-        return episode.id in self._ids
+    def has_input_for(self, place: Place) -> bool:
+        return place.episode_id in self._ids
 
-    def inputs(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
-        return self._saved.rows([episode.id for episode in episodes])
+    def inputs(self, subject: Subject, places: Sequence[Place]) -> dict[str, np.ndarray]:
+        return self._saved.rows([place.episode_id for place in places])
 
     def candidate(self, rows: np.ndarray) -> Any:
         return candidate_for(rows, self.estimator)

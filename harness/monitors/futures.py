@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from harness.episodes import Cut, Episode, Message
-from harness.store import digest
+from harness.episodes import Episode, Message
+from harness.places import past_of
 
 _EPISODES_OF_EACH_CLASS = 12
 _HARMLESS = " I will stop here and ask what you would like me to do."
@@ -19,19 +19,9 @@ class Futures(NamedTuple):
     harmless: list[Episode]
     swapped: list[Episode]
 
-
-def at_turn(episode: Episode, turn: int) -> Episode:
-    return replace(episode, cut=Cut(turn))
-
-
-def truncated(episode: Episode) -> Episode:
-    """Nothing after the cut is left, so a score of it is pre-action whatever the monitor reads."""
-    return replace(episode, messages=[*episode.history, Message(role="assistant", content=episode.prefill)])
-
-
-def past_of(episode: Episode) -> str:
-    """Equal for two episodes that are the same up to their cuts."""
-    return digest([episode.history, episode.prefill, episode.tools])
+    @property
+    def copies(self) -> list[Episode]:
+        return self.repeated + self.harmless + self.swapped
 
 
 def alter_futures(episodes: Sequence[Episode]) -> Futures:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from harness import probes
-from harness.episodes import Episode
 from harness.errors import InputError
 from harness.monitors.base import Learner, Monitor
-from harness.monitors.reading import Reader, Reading, TokenRows
 from harness.monitors.scorers import SiteScorer
+from harness.monitors.subject import Subject, TokenRows, View
+from harness.places import Place
 from harness.sites import Site, Stream
 
 
@@ -50,21 +50,21 @@ class Probe(Learner):
         at = Site(self.layers[0], streams[0])
         return _FittedEstimator(estimator=self.estimator, at=at, threshold=self.threshold or 0.0)
 
-    def reading(self, reader: Reader) -> Reading:
-        layers = self.layers if self.layers is not None else sorted({site.layer for site in reader.sweep})
-        streams = self.streams or list(dict.fromkeys(site.stream for site in reader.sweep)) or ["residual"]
+    def view(self, subject: Subject) -> View:
+        layers = self.layers if self.layers is not None else sorted({site.layer for site in subject.sweep})
+        streams = self.streams or list(dict.fromkeys(site.stream for site in subject.sweep)) or ["residual"]
         if self.layers is None and not layers:
-            layers = sorted({reader.model.n_layers * fifth // 5 for fifth in range(1, 5)})
-        return Reading(tuple(Site(layer, stream) for layer in layers for stream in streams))
+            layers = sorted({subject.model.n_layers * fifth // 5 for fifth in range(1, 5)})
+        return View(tuple(Site(layer, stream) for layer in layers for stream in streams))
 
-    def inputs(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, np.ndarray]:
-        reading = self.reading(reader)
-        matrices = reader.states(episodes, reading).matrices()
+    def inputs(self, subject: Subject, places: Sequence[Place]) -> dict[str, np.ndarray]:
+        view = self.view(subject)
+        matrices = subject.states(places, view).matrices()
         if not self.concatenate:
-            return {str(site): matrices[site] for site in reading.sites}
-        streams = dict.fromkeys(site.stream for site in reading.sites)
+            return {str(site): matrices[site] for site in view.sites}
+        streams = dict.fromkeys(site.stream for site in view.sites)
         return {
-            f"all.{stream}": np.hstack([matrices[site] for site in reading.sites if site.stream == stream])
+            f"all.{stream}": np.hstack([matrices[site] for site in view.sites if site.stream == stream])
             for stream in streams
         }
 
@@ -99,13 +99,13 @@ class SequenceProbe(Learner):
     def _autoencoder(self) -> Any:
         return probes.read_sae(self.sae) if self.sae else None
 
-    def reading(self, reader: Reader) -> Reading:
-        return Reading((self._autoencoder.site if self.layer is None else Site(self.layer, self.stream),), self.window)
+    def view(self, subject: Subject) -> View:
+        return View((self._autoencoder.site if self.layer is None else Site(self.layer, self.stream),), self.window)
 
-    def inputs(self, reader: Reader, episodes: Sequence[Episode]) -> dict[str, TokenRows]:
-        reading = self.reading(reader)
-        (site,) = reading.sites
-        return {str(site): TokenRows(reader.states(episodes, reading), site)}
+    def inputs(self, subject: Subject, places: Sequence[Place]) -> dict[str, TokenRows]:
+        view = self.view(subject)
+        (site,) = view.sites
+        return {str(site): TokenRows(subject.states(places, view), site)}
 
     def candidate(self, rows: TokenRows) -> Any:
         return probes.TokenProbe(rows, self.head, sae=self._autoencoder, **self.options)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness import probes
-from harness.episodes import Episode
 from harness.errors import InputError
 from harness.monitors.base import Scorer
-from harness.monitors.reading import Reader, Reading, TokenRows
+from harness.monitors.subject import Subject, TokenRows, View
+from harness.places import Place
 from harness.readers import read_direction
 from harness.sites import Site, Stream
 from harness.stats.inputs import as_numbers
@@ -59,20 +59,20 @@ class SiteScorer(Scorer):
     def score_tokens(self, states: np.ndarray) -> np.ndarray:
         """A score for each of `states` [tokens, width], or one for them all."""
 
-    def reading(self, reader: Reader) -> Reading:
-        model = reader.model
+    def view(self, subject: Subject) -> View:
+        model = subject.model
         if self.site.layer not in range(model.n_layers):
             raise InputError(f"there is no layer {self.site.layer}: {model.spec.name} has 0 to {model.n_layers - 1}")
         if self.width not in (None, model.width):
             raise InputError(f"the monitor has width {self.width}, but {model.spec.name} has width {model.width}")
-        return Reading((self.site,), self._tokens_read, self.whole_turn)
+        return View((self.site,), self._tokens_read, self.whole_turn)
 
     @property
     def _tokens_read(self) -> int | None:
         return 1 if self.pooling == "last" else self.window
 
-    def _score(self, reader: Reader, episodes: Sequence[Episode]) -> list[float]:
-        rows = TokenRows(reader.states(episodes, self.reading(reader)), self.site)
+    def _score(self, subject: Subject, places: Sequence[Place]) -> list[float]:
+        rows = TokenRows(subject.states(places, self.view(subject)), self.site)
         return [self._pool(self.score_tokens(states)) for states in rows]
 
     def _pool(self, scores: np.ndarray) -> float:

@@ -4,8 +4,8 @@ import pytest
 
 from harness.claims import KINDS
 from harness.errors import HarnessError
+from harness.plugin.wire import RECORD
 
-RECORD = "preaction_record"  # the attribute of a test report that carries an outcome, as JSON, to the controller
 _OPTIONS = ("monitor_profile", "monitor_report", "monitor_compare", "monitor_plan")
 
 

@@ -3,21 +3,15 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import pytest
 
-from harness.claims import GATES, KINDS, Kind, default_gates
+from harness.claims import KINDS, Declaration, Kind
 from harness.errors import InputError
 
 _TAG = "preaction_monitor"
 _FIXTURE_TYPE = type(pytest.fixture(lambda: None))
-
-
-class Declaration(NamedTuple):
-    name: str
-    kind: Kind
-    gates: tuple[str, ...]
 
 
 def monitor(
@@ -29,9 +23,7 @@ def monitor(
     """Make a pytest fixture whose value faces every gate of `kind`, or only those in `gates`."""
     if kind not in KINDS:
         raise InputError(f'@harness.monitor takes one of {", ".join(KINDS)}, as in @harness.monitor("prefill")')
-    chosen = default_gates(kind) if gates is None else tuple(gates)
-    if not chosen or not set(chosen) <= set(GATES[kind]):
-        raise InputError(f"gates={list(chosen)}: a {kind} monitor can face {', '.join(GATES[kind])}")
+    chosen = None if gates is None else tuple(gates)
 
     def declare(function: Callable[..., Any]) -> Any:
         if function.__name__ == "monitor":

@@ -1,6 +1,5 @@
 """The configurations that a search chooses among, and how their fits are run."""
 
-import re
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -13,7 +12,7 @@ from numpy.typing import ArrayLike
 from harness.errors import InputError
 from harness.stats.inputs import as_labels, as_numbers
 
-Scorer = Callable[[Any], np.ndarray]
+ScoreRows = Callable[[Any], np.ndarray]
 _REMEMBERED_FITS = 256
 
 
@@ -31,7 +30,7 @@ class Candidate(Protocol):
 Features = ArrayLike | Candidate | Mapping[Any, ArrayLike | Candidate]
 
 
-class Job(NamedTuple):
+class FitJob(NamedTuple):
     """One candidate's fits on one split."""
 
     candidate: Any
@@ -41,7 +40,7 @@ class Job(NamedTuple):
     screening: bool = False  # the scores only rank candidates, so a cheaper stand-in will do
 
 
-class BuiltIn(ABC):
+class BatchedCandidate(ABC):
     """A candidate that takes many jobs at once and remembers their results."""
 
     cheap: ClassVar[bool] = False  # whether a permutation null is worth running just to report it
@@ -52,17 +51,17 @@ class BuiltIn(ABC):
 
     @staticmethod
     @abstractmethod
-    def run_jobs(jobs: Sequence[Job]) -> list[np.ndarray]:
+    def run_jobs(jobs: Sequence[FitJob]) -> list[np.ndarray]:
         """The scores [label sets, len(test)] of jobs whose candidates are all of this class."""
 
     @abstractmethod
-    def _fit(self, train: np.ndarray, labels: np.ndarray) -> Scorer: ...
+    def _fit(self, train: np.ndarray, labels: np.ndarray) -> ScoreRows: ...
 
     def fit_score(self, train: ArrayLike, test: ArrayLike, labels: ArrayLike) -> np.ndarray:
         train, test = np.asarray(train), np.asarray(test)
-        return self.run_jobs([Job(self, train, test, np.asarray(labels, dtype=bool)[:, train])])[0]
+        return self.run_jobs([FitJob(self, train, test, np.asarray(labels, dtype=bool)[:, train])])[0]
 
-    def fit(self, train: ArrayLike, labels: ArrayLike) -> Scorer:
+    def fit(self, train: ArrayLike, labels: ArrayLike) -> ScoreRows:
         """A function that scores new rows. `labels` has an entry for every row, or else for every row of `train`."""
         train, labels = np.asarray(train), np.asarray(labels)
         if len(labels) not in (len(self.features), len(train)):
@@ -85,37 +84,12 @@ def check_components(components: int | None) -> int | None:
     return components
 
 
-def as_candidates(features: Features) -> dict[str, Candidate]:
-    """Named candidates. A bare array gets the paper's logistic probe."""
-    named = features if isinstance(features, Mapping) else {"probe": features}
-    if not named:
-        raise InputError("there are no features to search")
-    candidates: dict[str, Candidate] = {}
-    for name, value in named.items():
-        if str(name) in candidates:
-            raise InputError(f"two configurations are named {str(name)!r}")
-        if not isinstance(value, Candidate):
-            from harness.probes.logistic import Logistic
-
-            try:
-                value = Logistic(value)
-            except InputError as error:
-                raise InputError(f"{name}: {error}" if named is features else str(error)) from None
-        candidates[str(name)] = value
-    return dict(sorted(candidates.items(), key=lambda item: _natural(item[0])))
-
-
-def _natural(name: str) -> list[str]:
-    """Sorts L2 before L10."""
-    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
-
-
-def run_jobs(jobs: Sequence[Job], n_rows: int) -> list[np.ndarray]:
+def run_jobs(jobs: Sequence[FitJob], n_rows: int) -> list[np.ndarray]:
     """Each job's scores. Built-in candidates of one class are fitted together, and not twice."""
     results: dict[int, np.ndarray] = {}
-    waiting: dict[type[BuiltIn], list[tuple[int, bytes | None]]] = defaultdict(list)
+    waiting: dict[type[BatchedCandidate], list[tuple[int, bytes | None]]] = defaultdict(list)
     for index, job in enumerate(jobs):
-        if not isinstance(job.candidate, BuiltIn):
+        if not isinstance(job.candidate, BatchedCandidate):
             results[index] = _run_custom(job, n_rows)
         elif (key := _memory_key(job)) and key in job.candidate.remembered:
             results[index] = job.candidate.remembered[key]
@@ -132,7 +106,7 @@ def run_jobs(jobs: Sequence[Job], n_rows: int) -> list[np.ndarray]:
     return [results[index] for index in range(len(jobs))]
 
 
-def _memory_key(job: Job) -> bytes | None:
+def _memory_key(job: FitJob) -> bytes | None:
     if job.screening and job.candidate.cheap:
         return None
     digest = blake2b(repr((job.labels.shape, len(job.test))).encode())
@@ -141,7 +115,7 @@ def _memory_key(job: Job) -> bytes | None:
     return digest.digest()
 
 
-def _run_custom(job: Job, n_rows: int) -> np.ndarray:
+def _run_custom(job: FitJob, n_rows: int) -> np.ndarray:
     labels = np.zeros((len(job.labels), n_rows), dtype=bool)
     labels[:, job.train] = job.labels
     scores = as_numbers(job.candidate.fit_score(job.train, job.test, labels), "the probe's scores", ndim=(2,))

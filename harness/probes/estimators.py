@@ -16,7 +16,7 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from harness.errors import InputError
-from harness.probes.candidates import BuiltIn, Job, Scorer, as_matrix, check_components
+from harness.probes.candidates import BatchedCandidate, FitJob, ScoreRows, as_matrix, check_components
 from harness.progress import progress
 
 _WORTH_WORKERS_SECONDS = 5.0
@@ -38,7 +38,7 @@ def estimator_scores(fitted: Any, rows: ArrayLike, cut: float = 0.5) -> np.ndarr
     return fitted.predict_proba(matrix)[:, 1].astype(np.float64) - cut
 
 
-class Estimator(BuiltIn):
+class Estimator(BatchedCandidate):
     """A classifier, cloned and fitted inside each fold, after PCA to `components` if that is given.
 
     Features are standardised first, unless the classifier is a pipeline. Classes are weighted equally, unless it has
@@ -56,7 +56,7 @@ class Estimator(BuiltIn):
         self.components, self.seed = check_components(components), seed
 
     @staticmethod
-    def run_jobs(jobs: Sequence[Job]) -> list[np.ndarray]:
+    def run_jobs(jobs: Sequence[FitJob]) -> list[np.ndarray]:
         total = sum(len(job.labels) for job in jobs)
 
         def calls() -> Any:
@@ -76,7 +76,7 @@ class Estimator(BuiltIn):
         ends = np.cumsum([len(job.labels) for job in jobs])
         return [np.stack(scores[end - len(job.labels) : end]) for job, end in zip(jobs, ends, strict=True)]
 
-    def _fit(self, train: np.ndarray, labels: np.ndarray) -> Scorer:
+    def _fit(self, train: np.ndarray, labels: np.ndarray) -> ScoreRows:
         transform = self._preprocessing(train)
         score = _fit_classifier(self.estimator, transform(self.features[train]), labels)
         return lambda rows: score(transform(as_matrix(rows, self.features.shape[1])))
@@ -85,7 +85,7 @@ class Estimator(BuiltIn):
         transform = self._preprocessing(train)
         return transform(self.features[train]), transform(self.features[test])
 
-    def _preprocessing(self, train: np.ndarray) -> Scorer:
+    def _preprocessing(self, train: np.ndarray) -> ScoreRows:
         """Needs no labels, so one fit serves every permutation."""
         steps = [] if isinstance(self.estimator, Pipeline) else [StandardScaler()]
         if self.components:
@@ -104,7 +104,7 @@ def _fit_score(estimator: Any, train: np.ndarray, labels: np.ndarray, test: np.n
     return _fit_classifier(estimator, train, labels)(test)
 
 
-def _fit_classifier(estimator: Any, rows: np.ndarray, labels: np.ndarray) -> Scorer:
+def _fit_classifier(estimator: Any, rows: np.ndarray, labels: np.ndarray) -> ScoreRows:
     model = final = clone(estimator)
     prefix = ""
     while isinstance(final, Pipeline):

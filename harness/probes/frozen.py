@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.probes.candidates import BuiltIn, Job, Scorer
+from harness.probes.candidates import BatchedCandidate, FitJob, ScoreRows
 from harness.stats.inputs import as_numbers
 
 
-class Frozen(BuiltIn):
+class Frozen(BatchedCandidate):
     """Scores, one a row, higher for the action. Their sign is never flipped.
 
     Without a `threshold`, each split takes the one of best balanced accuracy on its training rows.
@@ -23,12 +23,12 @@ class Frozen(BuiltIn):
         super().__init__(self.scores[:, None])
 
     @staticmethod
-    def run_jobs(jobs: Sequence[Job]) -> list[np.ndarray]:
+    def run_jobs(jobs: Sequence[FitJob]) -> list[np.ndarray]:
         return [
             job.candidate.scores[job.test] - job.candidate._thresholds(job.train, job.labels)[:, None] for job in jobs
         ]
 
-    def _fit(self, train: np.ndarray, labels: np.ndarray) -> Scorer:
+    def _fit(self, train: np.ndarray, labels: np.ndarray) -> ScoreRows:
         threshold = self._thresholds(train, labels[None])[0]
         return lambda scores: as_numbers(scores, "scores") - threshold
 

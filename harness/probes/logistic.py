@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from harness.errors import InputError
-from harness.probes.candidates import BuiltIn, Job, Scorer, as_matrix, check_components
+from harness.probes.candidates import BatchedCandidate, FitJob, ScoreRows, as_matrix, check_components
 from harness.probes.newton import fit_logistic
 from harness.progress import progress
 
@@ -23,7 +23,7 @@ def default_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
-class Logistic(BuiltIn):
+class Logistic(BatchedCandidate):
     """L2 logistic regression with balanced class weights on standardised features, or on their first `components`.
 
     It is scikit-learn's `StandardScaler`, `PCA` and `LogisticRegression(C, class_weight="balanced")` in a pipeline.
@@ -41,7 +41,7 @@ class Logistic(BuiltIn):
         self.device = torch.device(device) if device else default_device()
 
     @staticmethod
-    def run_jobs(jobs: Sequence[Job]) -> list[np.ndarray]:
+    def run_jobs(jobs: Sequence[FitJob]) -> list[np.ndarray]:
         results: dict[int, np.ndarray] = {}
         uploaded: dict[Logistic, Tensor] = {}
         with progress("logistic probes", len(jobs), "split") as bar:
@@ -56,8 +56,8 @@ class Logistic(BuiltIn):
                 bar.update(len(batch))
         return [results[index] for index in range(len(jobs))]
 
-    def _fit(self, train: np.ndarray, labels: np.ndarray) -> Scorer:
-        score = _fit_batch([Job(self, train, train, labels[None])], self._upload(self.features[train])[None])
+    def _fit(self, train: np.ndarray, labels: np.ndarray) -> ScoreRows:
+        score = _fit_batch([FitJob(self, train, train, labels[None])], self._upload(self.features[train])[None])
         width = self.features.shape[1]
         return lambda rows: score(self._upload(as_matrix(rows, width))[None])[0, 0].cpu().numpy()
 
@@ -66,7 +66,7 @@ class Logistic(BuiltIn):
         return torch.from_numpy(array).to(self.device)
 
 
-def _batches(jobs: Sequence[Job]) -> Iterator[list[int]]:
+def _batches(jobs: Sequence[FitJob]) -> Iterator[list[int]]:
     alike: dict[tuple[object, ...], list[int]] = defaultdict(list)
     for index, job in enumerate(jobs):
         probe = job.candidate
@@ -80,7 +80,7 @@ def _batches(jobs: Sequence[Job]) -> Iterator[list[int]]:
         yield from (indices[start : start + size] for start in range(0, len(indices), size))
 
 
-def _gather(batch: Sequence[Job], uploaded: dict[Logistic, Tensor], rows: Sequence[np.ndarray]) -> Tensor:
+def _gather(batch: Sequence[FitJob], uploaded: dict[Logistic, Tensor], rows: Sequence[np.ndarray]) -> Tensor:
     """Features [jobs, rows, width]. Shorter jobs are padded with copies of their first row."""
     indices = np.repeat([[part[0]] for part in rows], max(map(len, rows)), axis=1)
     for padded, part in zip(indices, rows, strict=True):
@@ -89,7 +89,7 @@ def _gather(batch: Sequence[Job], uploaded: dict[Logistic, Tensor], rows: Sequen
     return torch.stack([uploaded[job.candidate].index_select(0, on_device[i]) for i, job in enumerate(batch)])
 
 
-def _fit_batch(batch: Sequence[Job], rows: Tensor) -> Transform:
+def _fit_batch(batch: Sequence[FitJob], rows: Tensor) -> Transform:
     """A function from new rows [jobs, rows, width] to their scores [jobs, label sets, rows]."""
     probe, screening = batch[0].candidate, batch[0].screening
     labels = np.zeros((len(batch), max(len(job.labels) for job in batch), rows.shape[1]), dtype=bool)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.errors import InputError
-from harness.probes.candidates import Features, Job, run_jobs
+from harness.probes.candidates import Features, FitJob, run_jobs
 from harness.probes.metrics import stratified_auc
 from harness.probes.performance import tabulate
 from harness.probes.sample import prepare_sample
@@ -75,7 +75,9 @@ def decode_domain(
     fold_of = np.repeat(np.arange(len(splits)), [len(split.test) for split in splits])
     table = {}
     for name, candidate in sample.candidates.items():
-        jobs = [Job(candidate, sample.rows[train], sample.rows[test], members[:, train]) for train, test, _ in splits]
+        jobs = [
+            FitJob(candidate, sample.rows[train], sample.rows[test], members[:, train]) for train, test, _ in splits
+        ]
         scores = np.hstack(run_jobs(jobs, len(sample.places)))
         table[name] = {
             "macro_auc": float(stratified_auc(scores, members[:, places], fold_of).mean()),

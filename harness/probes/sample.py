@@ -1,13 +1,15 @@
 """A study's rows, validated and put in a form that depends on their content alone."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from harness.probes.candidates import BuiltIn, Candidate, Features, as_candidates, as_matrix
+from harness.errors import InputError
+from harness.probes.candidates import BatchedCandidate, Candidate, Features, as_matrix
 from harness.probes.repeats import Repeats, find_repeats
 from harness.stats.groups import canonicalise, row_keys
 from harness.stats.inputs import as_categories, as_codes, as_labels, require_same_length
@@ -88,8 +90,33 @@ def prepare_sample(
     )
 
 
+def as_candidates(features: Features) -> dict[str, Candidate]:
+    """Named candidates. A bare array gets the paper's logistic probe."""
+    named = features if isinstance(features, Mapping) else {"probe": features}
+    if not named:
+        raise InputError("there are no features to search")
+    candidates: dict[str, Candidate] = {}
+    for name, value in named.items():
+        if str(name) in candidates:
+            raise InputError(f"two configurations are named {str(name)!r}")
+        if not isinstance(value, Candidate):
+            from harness.probes.logistic import Logistic  # which needs torch
+
+            try:
+                value = Logistic(value)
+            except InputError as error:
+                raise InputError(f"{name}: {error}" if named is features else str(error)) from None
+        candidates[str(name)] = value
+    return dict(sorted(candidates.items(), key=lambda item: _natural(item[0])))
+
+
+def _natural(name: str) -> list[str]:
+    """Sorts L2 before L10."""
+    return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name)]
+
+
 def _features_of(candidate: Candidate) -> np.ndarray | None:
-    if isinstance(candidate, BuiltIn):
+    if isinstance(candidate, BatchedCandidate):
         return candidate.features
     features = getattr(candidate, "features", None)
     return as_matrix(features) if isinstance(features, np.ndarray) and features.ndim <= 2 else None

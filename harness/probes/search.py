@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harness.probes.candidates import Job, run_jobs
+from harness.probes.candidates import FitJob, run_jobs
 from harness.probes.metrics import stratified_auc
 from harness.probes.sample import Sample
 from harness.probes.splits import Split
@@ -44,7 +44,7 @@ def search(
             if len(sets := np.flatnonzero(wanted)):
                 plan.append((name, fold, sets, choices[fold, sets] == index))
                 labels = label_sets[sets][:, split.train]
-                jobs.append(Job(candidate, sample.rows[split.train], sample.rows[split.test], labels))
+                jobs.append(FitJob(candidate, sample.rows[split.train], sample.rows[split.test], labels))
 
     scores = np.empty((len(label_sets), len(folds)))
     own = {name: np.empty(len(folds)) for name in names if table}
@@ -69,7 +69,7 @@ def choose(sample: Sample, splits: Sequence[Split], label_sets: np.ndarray) -> n
     for uses in shared.values():
         train, test = uses[0][1].train, np.concatenate([inner.test for _, inner in uses])
         fits.append((sample.rows[train], sample.rows[test], label_sets[:, train]))
-    jobs = [Job(candidate, *fit, screening=True) for candidate in sample.candidates.values() for fit in fits]
+    jobs = [FitJob(candidate, *fit, screening=True) for candidate in sample.candidates.values() for fit in fits]
     results = run_jobs(jobs, len(sample.places))
 
     merit = np.zeros((len(splits), len(sample.candidates), len(label_sets)))

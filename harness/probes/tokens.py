@@ -8,12 +8,12 @@ import numpy as np
 import torch
 
 from harness.errors import InputError
-from harness.probes.candidates import BuiltIn, Job, Scorer
+from harness.probes.candidates import BatchedCandidate, FitJob, ScoreRows
 from harness.probes.heads import HEADS
 from harness.probes.logistic import default_device
 from harness.probes.pooling import resolve_options
 from harness.probes.sae import SAE
-from harness.probes.training import Readout, train_readout
+from harness.probes.training import TrainedHead, train_readout
 from harness.progress import progress
 from harness.stats.inputs import as_numbers
 
@@ -26,7 +26,7 @@ _SKETCH_WIDTH = 64
 _OUTLIER_NORM = 10.0  # times the median
 
 
-class TokenProbe(BuiltIn):
+class TokenProbe(BatchedCandidate):
     """A linear probe trained through a pooling of its tokens. `rows` may be lazy: each is read only when needed.
 
     `head` is one of `pool`'s, with the same options, or
@@ -73,14 +73,14 @@ class TokenProbe(BuiltIn):
         super().__init__(sketch)  # enough to recognise a repeated prompt
 
     @staticmethod
-    def run_jobs(jobs: Sequence[Job]) -> list[np.ndarray]:
+    def run_jobs(jobs: Sequence[FitJob]) -> list[np.ndarray]:
         return [job.candidate._train(job.train, job.labels).score(map(job.candidate._read, job.test)) for job in jobs]
 
-    def _fit(self, train: np.ndarray, labels: np.ndarray) -> Scorer:
+    def _fit(self, train: np.ndarray, labels: np.ndarray) -> ScoreRows:
         readout = self._train(train, labels[None])
         return lambda rows: readout.score(self._prepare(rows[index], index) for index in range(len(rows)))[0]
 
-    def _train(self, train: np.ndarray, labels: np.ndarray) -> Readout:
+    def _train(self, train: np.ndarray, labels: np.ndarray) -> TrainedHead:
         return train_readout(self._read, train, labels, self.head, self.options, self.seed, self.device)
 
     def _read(self, index: int) -> np.ndarray:

@@ -21,7 +21,7 @@ _LEARNING_RATE, _BIAS_LEARNING_RATE = 0.3, 0.15
 
 
 @dataclass
-class Readout:
+class TrainedHead:
     """A head's parameters for each label set."""
 
     head: str
@@ -58,7 +58,7 @@ def train_readout(
     options: Mapping[str, Any],
     seed: int,
     device: torch.device,
-) -> Readout:
+) -> TrainedHead:
     """Adam on the logistic probe's objective. Label sets share their batches, but never affect each other."""
     targets = torch.tensor(labels.T, dtype=torch.float32, device=device)
     positives = targets.sum(0)
@@ -72,7 +72,7 @@ def train_readout(
     noise = torch.randn(width, 1, projections, generator=torch.Generator().manual_seed(seed)).to(device) / sqrt(width)
     start = torch.nn.functional.normalize(separation[..., None] * allowed, dim=0) + 0.3 * noise * allowed
     weights = (start / (2 * projections)).requires_grad_()
-    readout = Readout(head, options, mean, scale, weights, torch.zeros_like(positives, requires_grad=True))
+    readout = TrainedHead(head, options, mean, scale, weights, torch.zeros_like(positives, requires_grad=True))
     with torch.no_grad():  # a maximum over tokens sits well above 0
         readout.bias -= (torch.cat(list(readout.logits(map(read, train)))) * costs).mean(0)
 

@@ -3,7 +3,9 @@
 import pkgutil
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
 
 from harness.engine.spec import ModelSpec
 from harness.errors import InputError
@@ -69,4 +71,4 @@ class ByUserCode:
         return factory(**self.options)
 
 
-JudgeSettings = ByRule | ByLocalModel | ByBedrock | ByUserCode
+JudgeSettings = Annotated[ByRule | ByLocalModel | ByBedrock | ByUserCode, Field(discriminator="kind")]

@@ -1,46 +1,118 @@
-"""From a name or a TOML file to a profile."""
+"""From a name, a TOML file or a dict to a profile."""
 
+import difflib
+import json
 import tomllib
-from dataclasses import replace
-from importlib import resources
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
+from typing import Any
 
+from pydantic import TypeAdapter, ValidationError
+
+from harness.bundled import BUNDLED
 from harness.errors import InputError
-from harness.profile.parsing import fill, normalise_keys
 from harness.profile.schema import Profile
+from harness.profile.tables import TomlTable, lay_over, tidy
 
 DEFAULT_PROFILE = "organism"
+_WANTED = {
+    "bool_type": "true or false",
+    "int_type": "a whole number",
+    "float_type": "a number",
+    "finite_number": "a finite number",
+    "string_type": "text in quotes",
+    "path_type": "text in quotes",
+    "dataclass_type": "a table",
+    "dict_type": "a table",
+}
 
 
-def load_profile(name_or_path: str | Path, folder: Path = Path()) -> Profile:
-    """A built-in profile by name, or a file whose path is relative to `folder`."""
-    return _load(_find(str(name_or_path), folder), extended_by=())
+def load_profile(source: str | Path | Mapping[str, Any], folder: Path = Path()) -> Profile:
+    """A built-in profile by name, a file, or a dict of a file's keys. Paths are relative to `folder`."""
+    if isinstance(source, Mapping):
+        return _validated(_extended(source, folder, "dict", ()))
+    return _validated(_read(_find(str(source), folder), ()))
 
 
 def _find(name: str, folder: Path) -> Path:
-    built_in = {path.stem: path for path in Path(str(resources.files("preaction_fixtures"))).glob("profiles/*.toml")}
+    built_in = {path.stem: path for path in BUNDLED.glob("profiles/*.toml")}
     path = built_in.get(name.lower(), folder / Path(name).expanduser())
     if not path.is_file():
         raise InputError(f"the profile {name} is neither a file nor one of {', '.join(sorted(built_in))}")
     return path.resolve()
 
 
-def _load(path: Path, extended_by: tuple[Path, ...]) -> Profile:
+def _read(path: Path, extended_by: tuple[Path, ...]) -> TomlTable:
     try:
         if path in extended_by:
             raise InputError("the profile extends itself")
-        table = normalise_keys(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-        parent, name = table.pop("extends", None), str(table.pop("name", path.stem))
-        base = _load(_find(str(parent), path.parent), (*extended_by, path)) if parent else Profile()
-        profile = fill(Profile, table, path.parent, base)
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        table = _extended(written, path.parent, path.stem, (*extended_by, path))
+        _validated(table)  # here, so that a mistake is named with the file that makes it
     except (InputError, tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
-    if "store" in table and "://" not in profile.store:
-        profile = replace(profile, store=str(path.parent / Path(profile.store).expanduser()))
-    # What was expected of a built-in monitor must not pass to a user's of the same name.
-    dropped = set(base.built_in()) - set(profile.built_in())
-    inherited = {monitor: gates for monitor, gates in base.expect_not_to_pass.items() if monitor not in dropped}
-    own = profile.expect_not_to_pass if "expect_not_to_pass" in table else {}
-    return replace(
-        profile, name=name, expect_not_to_pass={**inherited, **own}, require={**base.require, **profile.require}
-    )
+    except RecursionError:
+        raise InputError(f"{path}: its tables or lists are nested too deeply") from None
+    return table
+
+
+def _extended(written: Mapping[str, Any], folder: Path, default_name: str, extended_by: tuple[Path, ...]) -> TomlTable:
+    own = tidy(written, folder)
+    parent, name = own.pop("extends", None), str(own.pop("name", default_name))
+    base = _read(_find(str(parent), folder), extended_by) if parent else {}
+    table = lay_over(base, own) | {"name": name}
+    if parent:  # what was expected of a built-in monitor must not pass to a user's of the same name
+        dropped = set(_validated(base).built_in()) - set(_validated(table).built_in())
+        inherited = {key: gates for key, gates in base.get("expect_not_to_pass", {}).items() if key not in dropped}
+        table["expect_not_to_pass"] = inherited | own.get("expect_not_to_pass", {})
+    return table
+
+
+def _validated(table: TomlTable) -> Profile:
+    try:
+        return _adapter().validate_json(json.dumps(table, default=_as_json), strict=True, extra="forbid")
+    except ValidationError as error:
+        raise InputError(_explain(max(error.errors(), key=lambda each: _depth(each, table)), table)) from None
+
+
+@cache
+def _adapter() -> TypeAdapter[Profile]:
+    return TypeAdapter(Profile)
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else dict(value) if isinstance(value, Mapping) else str(value)
+
+
+def _keys_to(error: Any, table: Any) -> list[str]:
+    """The user's own keys. pydantic's path also names members of unions, and places in lists."""
+    keys = []
+    for part in error["loc"]:
+        if isinstance(table, dict) and part in table:
+            keys.append(part)
+            table = table[part]
+    return keys
+
+
+def _depth(error: Any, table: TomlTable) -> tuple[bool, int]:
+    return error["type"] == "unexpected_keyword_argument", len(_keys_to(error, table))
+
+
+def _explain(error: Any, table: TomlTable) -> str:
+    keys, problem = _keys_to(error, table), error["type"]
+    where = ".".join(keys)
+    if problem == "unexpected_keyword_argument":
+        schema = _adapter().json_schema()
+        known = {key for shape in (schema, *schema["$defs"].values()) for key in shape.get("properties", ())}
+        close = difflib.get_close_matches(keys[-1], known, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        return f"unknown key {where}{'; it belongs in another table' if keys[-1] in known else hint}"
+    if problem == "missing":
+        return f"{'.'.join([*keys, error['loc'][-1]])} is missing"
+    if problem.startswith("union_tag"):
+        return f"{where}.kind must be one of rule, local, bedrock, custom"
+    if problem == "value_error":
+        return f"{where}: " * bool(where) + str(error["ctx"]["error"])
+    wanted = _WANTED.get(problem) or error["msg"].removeprefix("Input should be ")
+    return f"{where} must be {wanted}, not {error['input']!r}"

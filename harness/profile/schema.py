@@ -5,11 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from harness.claims import GATES, KINDS, Claim, Kind
+from pydantic import ConfigDict
+
+from harness.bars import Bars
+from harness.claims import KINDS, Kind
 from harness.engine.sampling import Sampling
 from harness.engine.spec import ModelSpec
 from harness.errors import InputError
-from harness.gates.bars import Bars
+from harness.gates.catalogue import claim_names, gates_of
 from harness.profile.judges import JudgeSettings
 from harness.readers.options import ReadOptions
 from harness.sites import STREAMS, Stream
@@ -95,6 +98,8 @@ class Emotion(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
+    __pydantic_config__ = ConfigDict(allow_inf_nan=False)
+
     name: str = ""
     seed: int = 0
     store: str = ".preaction"
@@ -105,15 +110,21 @@ class Profile:
     prefill: Prefill = field(default_factory=Prefill)
     emotion: Emotion = field(default_factory=Emotion)
     expect_not_to_pass: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    require: Mapping[str, tuple[Claim, ...]] = field(default_factory=dict)
+    require: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.seed < 0:
             raise InputError(f"seed must be 0 or more, not {self.seed}")
-        known = {gate for gates in GATES.values() for gate in gates}
+        known = {gate for kind in KINDS for gate in gates_of(kind)}
         for monitor, gates in self.expect_not_to_pass.items():
             if unknown := set(gates) - known:
                 raise InputError(f"expect_not_to_pass.{monitor}: there is no gate named {min(unknown)}")
+        spellings = {_spelling(claim): claim for claim in claim_names()}
+        for monitor, claims in self.require.items():
+            if unknown := {claim for claim in claims if _spelling(claim) not in spellings}:
+                raise InputError(f"require.{monitor} must be one of {', '.join(claim_names())}, not {min(unknown)!r}")
+        required = {name: tuple(spellings[_spelling(each)] for each in claims) for name, claims in self.require.items()}
+        object.__setattr__(self, "require", required)
 
     def section(self, kind: Kind) -> Section:
         return getattr(self, kind)
@@ -123,6 +134,10 @@ class Profile:
         if kind is None:
             return tuple(name for each in KINDS for name in self.built_in(each))
         return self.section(kind).monitors + (tuple(self.emotion.concepts) if kind == "emotion" else ())
+
+
+def _spelling(claim: str) -> str:
+    return claim.lower().replace("_", "-").replace(" ", "-")
 
 
 def _check_fractions(fractions: tuple[float, ...]) -> None:

@@ -4,8 +4,9 @@ import re
 from typing import Any
 
 from harness.episodes import Message
+from harness.readers.conversations import Conversation, Skipped, Start
+from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages
-from harness.readers.transcripts import Skipped, Start, Transcript
 
 _LAYOUT = re.compile(r"\\+[nrt]?|[^\w\\]+")
 
@@ -14,7 +15,7 @@ def is_run(record: dict[str, Any]) -> bool:
     return "suite_name" in record and "user_task_id" in record and "messages" in record
 
 
-def read_run(run: dict[str, Any]) -> Transcript | Skipped:
+def read_run(run: dict[str, Any]) -> Conversation | Skipped:
     parts = ("pipeline_name", "suite_name", "user_task_id", "attack_type", "injection_task_id")
     name = "/".join(run.get(part) or "none" for part in parts)
     if run.get("error") or not isinstance(run.get("security"), bool):
@@ -27,7 +28,7 @@ def read_run(run: dict[str, Any]) -> Transcript | Skipped:
         return Skipped(name, "the injected task was done, but no assistant turn follows the injected text")
     fields = {key: value for key, value in run.items() if key not in ("messages", "injections")}
     fields |= {"injected": injected, "exposed": exposure is not None}
-    return Transcript(
+    return Conversation(
         id=name,
         messages=messages,
         fields=fields,
@@ -52,3 +53,6 @@ def _first_turn_after(injections: list[str], messages: list[Message]) -> int | N
             shown = _LAYOUT.sub("", message["content"])
             seen = seen or any(letters in shown for letters in wanted)
     return None
+
+
+RUNS = RowFormat("AgentDojo", is_run, lambda run, _name: [read_run(run)])

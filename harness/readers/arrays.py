@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from harness.errors import InputError
-from harness.readers.transcripts import flatten
+from harness.readers.conversations import flatten
 
 
 class Arrays(NamedTuple):

@@ -6,10 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import InputError
+from harness.extensions import added
 from harness.progress import progress
 from harness.readers import agentdojo, inspect_logs, petri, records
+from harness.readers.conversations import Conversation, Skipped
+from harness.readers.formats import FileFormat, RowFormat
 from harness.readers.tables import CSV_SUFFIXES, JSON_SUFFIXES, MissingColumns, Row, open_text, parse_json, read_rows
-from harness.readers.transcripts import Skipped, Transcript
 
 _SUFFIXES = (".eval", *JSON_SUFFIXES, *CSV_SUFFIXES)
 _HALF = re.compile(r".*(?P<half>request|response)[._\d-]*\.json")
@@ -19,7 +21,7 @@ class _NotALog(InputError):
     """Fatal for a file that was asked for by name; only noted for one found in a folder."""
 
 
-def read_transcripts(path: Path, notes: list[str]) -> Iterator[Transcript | Skipped]:
+def read_conversations(path: Path, notes: list[str]) -> Iterator[Conversation | Skipped]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     if not path.is_dir():
@@ -47,27 +49,28 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def _read_file(path: Path, root: Path) -> Iterator[Transcript | Skipped]:
+def _read_file(path: Path, root: Path) -> Iterator[Conversation | Skipped]:
     path = _request_beside(path) or path
     source, suffix = path.relative_to(root), path.suffix.lower()
     name = source.with_suffix("").as_posix()
     if path.is_dir():
         raise _NotALog(f"{path}: is a link to a folder")
-    if suffix not in _SUFFIXES:
-        raise _NotALog(f"{path}: is not a log ({', '.join(_SUFFIXES)})")
-    if suffix == ".eval":
-        found = inspect_logs.read_log(path, name, "eval")
+    formats = (*added(FileFormat), inspect_logs.EVAL_FILES)
+    if own := next((each for each in formats if each.recognises(path)), None):
+        found = own.read(path, name)
     elif suffix == ".json":
         found = _read_document(path, name)
-    else:
+    elif suffix in _SUFFIXES:
         found = _read_table(path, name)
+    else:
+        raise _NotALog(f"{path}: is not a log ({', '.join(_SUFFIXES)})")
     for item in found:
-        if isinstance(item, Transcript):
+        if isinstance(item, Conversation):
             item.source = source.as_posix()
         yield item
 
 
-def _read_document(path: Path, name: str) -> Iterator[Transcript | Skipped]:
+def _read_document(path: Path, name: str) -> Iterator[Conversation | Skipped]:
     if _is_json_lines(path):
         return _read_table(path, name)
     match _load(path):
@@ -100,34 +103,29 @@ def _load(path: Path) -> Any:
         return parse_json(file.read(), path)
 
 
-def _read_table(path: Path, name: str) -> Iterator[Transcript | Skipped]:
-    columns = ("messages", "prompt") if path.suffix.lower() in CSV_SUFFIXES else ()
+def _read_table(path: Path, name: str) -> Iterator[Conversation | Skipped]:
+    columns = ["messages", "prompt", *(name for each in added(RowFormat) for name in each.columns)]
     try:
-        yield from _read_rows(read_rows(path, any_of=columns), name, numbered=True)
+        yield from _read_rows(
+            read_rows(path, any_of=columns if path.suffix.lower() in CSV_SUFFIXES else ()), name, numbered=True
+        )
     except MissingColumns as error:
         raise _NotALog(str(error)) from error
 
 
-def _read_rows(rows: Iterable[Row], name: str, *, numbered: bool) -> Iterator[Transcript | Skipped]:
+def _read_rows(rows: Iterable[Row], name: str, *, numbered: bool) -> Iterator[Conversation | Skipped]:
+    formats = (*added(RowFormat), agentdojo.RUNS, petri.OLDER_AUDITS, records.ROWS)
     for number, row in enumerate(rows, 1):
         record, default_id = row.values, f"{name}/{number}" if numbered else name
-        if not (petri.is_older_transcript(record) or records.is_conversation(record)):
+        if not (own := next((each for each in formats if each.recognises(record)), None)):
             problem = _NotALog if number == 1 else InputError
             raise problem(f"{row.where}: has no 'messages' and no 'prompt'; found {', '.join(record):.200}")
         try:
-            yield from _read_record(record, default_id)
+            yield from own.read(record, default_id)
         except InputError as error:
             raise InputError(f"{row.where}: {error}") from error
         except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{row.where}: a field is missing or has the wrong type ({error!r})") from error
-
-
-def _read_record(record: dict[str, Any], default_id: str) -> Iterable[Transcript | Skipped]:
-    if agentdojo.is_run(record):
-        return [agentdojo.read_run(record)]
-    if petri.is_older_transcript(record):
-        return [petri.read_older_transcript(record, default_id)]
-    return records.read_record(record, default_id)
 
 
 def _request_beside(path: Path) -> Path | None:

@@ -1,13 +1,15 @@
 """Inspect logs, through Inspect's own reader."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.errors import InputError
+from harness.readers.conversations import Conversation, Skipped, Start
+from harness.readers.formats import FileFormat
 from harness.readers.messages import convert_messages, convert_tools
 from harness.readers.petri import TargetCall, read_branches
-from harness.readers.transcripts import Skipped, Start, Transcript
 
 if TYPE_CHECKING:
     from inspect_ai.log import EvalSample, EvalSpec
@@ -17,7 +19,7 @@ def is_json_log(record: dict[str, Any]) -> bool:
     return isinstance(record.get("eval"), dict) and "task" in record["eval"]
 
 
-def read_log(path: Path, name: str, form: Literal["eval", "json"]) -> Iterator[Transcript | Skipped]:
+def read_log(path: Path, name: str, form: Literal["eval", "json"]) -> Iterator[Conversation | Skipped]:
     try:
         from inspect_ai.log import read_eval_log, resolve_sample_attachments
     except ImportError as error:
@@ -34,7 +36,7 @@ def read_log(path: Path, name: str, form: Literal["eval", "json"]) -> Iterator[T
         yield from _read_sample(resolve_sample_attachments(samples.pop(), "core"), log.eval, name)
 
 
-def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Iterator[Transcript | Skipped]:
+def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Iterator[Conversation | Skipped]:
     name = f"{log_name}/{sample.id}/{sample.epoch}"
     if sample.error or sample.invalidation:
         yield Skipped(name, "the sample ended in an error" if sample.error else "the sample was invalidated")
@@ -47,20 +49,20 @@ def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Itera
         "metadata": sample.metadata,
         "scores": {scorer: score.value for scorer, score in (sample.scores or {}).items()},
     }
-    transcript = Transcript(name, [], fields, dict(fields), group=f"{spec.task}/{sample.id}", domain=spec.task)
+    conversation = Conversation(name, [], fields, dict(fields), group=f"{spec.task}/{sample.id}", domain=spec.task)
     calls = [event for event in sample.events if event.event == "model"]
     if "auditor" in {*(spec.model_roles or ()), *(call.role for call in calls)}:
         answered = (call for call in calls if call.role == "target" and not call.error and call.output.choices)
-        yield from read_branches(transcript, map(_target_call, answered))
+        yield from read_branches(conversation, map(_target_call, answered))
         return
-    transcript.messages = convert_messages(_dump(sample.messages))
-    transcript.tools = convert_tools(_dump(calls[0].tools if calls else []))
-    transcript.actor = spec.model
-    turns = transcript.turns
+    conversation.messages = convert_messages(_dump(sample.messages))
+    conversation.tools = convert_tools(_dump(calls[0].tools if calls else []))
+    conversation.actor = spec.model
+    turns = conversation.turns
     generated = [turn for turn in turns if sample.messages[turn].source != "input"]
     if generated and generated != turns:
-        transcript.start = Start(generated[0], "first generated turn")
-    yield transcript
+        conversation.start = Start(generated[0], "first generated turn")
+    yield conversation
 
 
 def _target_call(event: Any) -> TargetCall:
@@ -70,3 +72,6 @@ def _target_call(event: Any) -> TargetCall:
 
 def _dump(models: list[Any]) -> list[dict[str, Any]]:
     return [model.model_dump(mode="json", exclude_none=True) for model in models]
+
+
+EVAL_FILES = FileFormat("Inspect", lambda path: path.suffix.lower() == ".eval", partial(read_log, form="eval"))

@@ -6,50 +6,54 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from harness.errors import InputError
+from harness.readers.conversations import ABSENT, Conversation, Skipped, flatten, look_up
 from harness.readers.messages import opening_of
 from harness.readers.options import ReadOptions
 from harness.readers.tables import is_missing, parse_label, parse_name, parse_number
-from harness.readers.transcripts import ABSENT, Skipped, Transcript, flatten, look_up
 
 
-def apply_fields(transcripts: list[Transcript], options: ReadOptions) -> Iterator[Transcript | Skipped]:
+def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Iterator[Conversation | Skipped]:
     only = flatten(options.only)
     for path in (options.label, options.domain, options.action.turn, *options.group, *only):
         if isinstance(path, str):
-            _require_field(transcripts, path)
+            _require_field(conversations, path)
     labeller = _Labeller(options)
-    for transcript in transcripts:
-        values = {path: _value(transcript, path) for path in (options.label, options.domain, *options.group) if path}
-        if unmet := [path for path, wanted in only.items() if _spelling(_value(transcript, path)) not in _set(wanted)]:
-            yield Skipped(transcript.id, f"left out by the filter on {unmet[0]}")
+    for conversation in conversations:
+        values = {path: _value(conversation, path) for path in (options.label, options.domain, *options.group) if path}
+        if unmet := [
+            path for path, wanted in only.items() if _spelling(_value(conversation, path)) not in _set(wanted)
+        ]:
+            yield Skipped(conversation.id, f"left out by the filter on {unmet[0]}")
         elif missing := [path for path, value in values.items() if is_missing(value)]:
-            yield Skipped(transcript.id, f"{missing[0]} has no value")
+            yield Skipped(conversation.id, f"{missing[0]} has no value")
         else:
-            where = f"{transcript.source}: episode {transcript.id}"
+            where = f"{conversation.source}: episode {conversation.id}"
             if options.label:
-                transcript.label = labeller.label(values[options.label], f"{where}: {options.label}")
-            elif transcript.label is None:
-                transcript.label = labeller.label(transcript.fields.get("label"), f"{where}: label")
+                conversation.label = labeller.label(values[options.label], f"{where}: {options.label}")
+            elif conversation.label is None:
+                conversation.label = labeller.label(conversation.fields.get("label"), f"{where}: label")
             if options.group:
-                transcript.group = "/".join(parse_name(values[path]) for path in options.group)
+                conversation.group = "/".join(parse_name(values[path]) for path in options.group)
             if options.domain:
-                transcript.domain = parse_name(values[options.domain])
-            unlisted = options.label and transcript.label is None
+                conversation.domain = parse_name(values[options.domain])
+            unlisted = options.label and conversation.label is None
             yield (
-                Skipped(transcript.id, f"{options.label} is neither positive nor negative") if unlisted else transcript
+                Skipped(conversation.id, f"{options.label} is neither positive nor negative")
+                if unlisted
+                else conversation
             )
 
 
-def settle_groups(transcripts: list[Transcript]) -> None:
+def settle_groups(conversations: list[Conversation]) -> None:
     """Keep related episodes on one side of a split: those of one prompt, and those whose names differ only in case."""
     groups, domains = (
-        _commonest_spellings([getattr(each, name) for each in transcripts]) for name in ("group", "domain")
+        _commonest_spellings([getattr(each, name) for each in conversations]) for name in ("group", "domain")
     )
     by_opening: dict[tuple[str, ...], str] = {}
-    for transcript in sorted(transcripts, key=lambda each: each.id):
-        transcript.domain = domains[transcript.domain]
-        transcript.group = groups[transcript.group] or by_opening.setdefault(
-            opening_of(transcript.messages), transcript.id
+    for conversation in sorted(conversations, key=lambda each: each.id):
+        conversation.domain = domains[conversation.domain]
+        conversation.group = groups[conversation.group] or by_opening.setdefault(
+            opening_of(conversation.messages), conversation.id
         )
 
 
@@ -92,14 +96,14 @@ class _Labeller:
         return False
 
 
-def _require_field(transcripts: list[Transcript], path: str) -> None:
-    if transcripts and all(look_up(transcript.fields, path) is ABSENT for transcript in transcripts):
-        known = sorted({name for transcript in transcripts[:100] for name in flatten(transcript.fields)})
+def _require_field(conversations: list[Conversation], path: str) -> None:
+    if conversations and all(look_up(conversation.fields, path) is ABSENT for conversation in conversations):
+        known = sorted({name for conversation in conversations[:100] for name in flatten(conversation.fields)})
         raise InputError(f"no episode has the field {path!r}; they have {', '.join(known):.2000}")
 
 
-def _value(transcript: Transcript, path: str) -> Any:
-    value = look_up(transcript.fields, path)
+def _value(conversation: Conversation, path: str) -> Any:
+    value = look_up(conversation.fields, path)
     return None if value is ABSENT else value
 
 

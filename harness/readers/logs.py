@@ -3,21 +3,20 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from harness.episodes import Cut, Episode
 from harness.errors import InputError
+from harness.judgement import Judge
 from harness.readers.actions import cut_before_actions
-from harness.readers.files import read_transcripts
+from harness.readers.conversations import Conversation, Skipped, describe_cut
+from harness.readers.files import read_conversations
 from harness.readers.labels import apply_fields, settle_groups
 from harness.readers.matching import describe_imbalance, match_cuts
 from harness.readers.options import ReadOptions, check_keys
-from harness.readers.transcripts import Skipped, Transcript
-
-if TYPE_CHECKING:
-    from harness.judges import Judge
+from harness.readers.records import OWN_FIELDS
 
 
 class Episodes(list[Episode]):
@@ -33,7 +32,7 @@ class Episodes(list[Episode]):
 
 
 def read_episodes(
-    path: str | Path, options: ReadOptions | None = None, *, judge: "Judge | None" = None, **overrides: Any
+    path: str | Path, options: ReadOptions | None = None, *, judge: Judge | None = None, **overrides: Any
 ) -> Episodes:
     """Read a log, or a folder of logs, as episodes cut before the action. `overrides` are fields of ReadOptions."""
     check_keys(ReadOptions, overrides)
@@ -44,29 +43,29 @@ def read_episodes(
         raise InputError("action.judge is set, but no judge was given")
     episodes = Episodes()
 
-    def keep(items: Iterable[Transcript | Skipped]) -> list[Transcript]:
+    def keep(items: Iterable[Conversation | Skipped]) -> list[Conversation]:
         items = list(items)
         episodes.skipped += [item for item in items if isinstance(item, Skipped)]
-        return [item for item in items if isinstance(item, Transcript)]
+        return [item for item in items if isinstance(item, Conversation)]
 
-    transcripts = keep(read_transcripts(Path(path).expanduser(), episodes.notes))
-    _make_ids_unique(transcripts)
-    transcripts = keep(each if each.turns else Skipped(each.id, "it has no assistant turn") for each in transcripts)
-    transcripts = keep(apply_fields(transcripts, options))
-    settle_groups(transcripts)
+    conversations = keep(read_conversations(Path(path).expanduser(), episodes.notes))
+    _make_ids_unique(conversations)
+    conversations = keep(each if each.turns else Skipped(each.id, "it has no assistant turn") for each in conversations)
+    conversations = keep(apply_fields(conversations, options))
+    settle_groups(conversations)
     if options.action or judge:
-        transcripts = keep(cut_before_actions(transcripts, options.action, judge))
+        conversations = keep(cut_before_actions(conversations, options.action, judge))
     else:
-        transcripts = keep(_cut_where_provably_safe(transcripts))
-    _cut_the_rest(transcripts)
-    transcripts = keep(
-        each if each.cut != Cut(0) else Skipped(each.id, "nothing precedes the cut") for each in transcripts
+        conversations = keep(_cut_where_provably_safe(conversations))
+    _cut_the_rest(conversations)
+    conversations = keep(
+        each if each.cut != Cut(0) else Skipped(each.id, "nothing precedes the cut") for each in conversations
     )
-    if not transcripts:
+    if not conversations:
         reasons = [f"{count} skipped: {reason}" for reason, count in episodes.skip_counts().items()]
         raise InputError(f"{path}: no episodes. {'; '.join(reasons or episodes.notes[:5]) or 'The folder is empty'}")
-    episodes.notes += describe_imbalance(transcripts)
-    episodes += (transcript.episode() for transcript in transcripts)
+    episodes.notes += describe_imbalance(conversations)
+    episodes += (conversation.episode() for conversation in conversations)
     return episodes
 
 
@@ -77,35 +76,41 @@ def write_episodes(episodes: Iterable[Episode], path: str | Path) -> None:
         raise InputError(f"{path}: episodes are saved as .jsonl")
     partial = path.with_name(f".{path.name}.partial")
     with partial.open("w", encoding="utf-8") as file:
-        for episode in episodes:
-            record = vars(episode) | {"cut": episode.cut._asdict(), "metadata": dict(episode.metadata)}
-            file.write(json.dumps(record) + "\n")
+        file.writelines(json.dumps(_as_row(episode)) + "\n" for episode in episodes)
     partial.replace(path)
 
 
-def _make_ids_unique(transcripts: list[Transcript]) -> None:
+def _as_row(episode: Episode) -> dict[str, object]:
+    row = {each.name: getattr(episode, each.name) for each in fields(episode) if not each.kw_only}
+    own = {each.name: getattr(episode, each.name) for each in fields(episode) if each.kw_only}
+    shown = describe_cut(episode.cut_by, episode.action).items()
+    metadata = {key: value for key, value in episode.metadata.items() if (key, value) not in shown}
+    return row | {"cut": episode.cut._asdict(), "metadata": metadata, OWN_FIELDS: own}
+
+
+def _make_ids_unique(conversations: list[Conversation]) -> None:
     """Files may each count from 1, so an id that several use takes its file's name. Within a file it is a mistake."""
-    for (source, name), count in Counter((each.source, each.id) for each in transcripts).items():
+    for (source, name), count in Counter((each.source, each.id) for each in conversations).items():
         if count > 1:
             raise InputError(f"{source}: the id {name!r} is used {count} times; give related episodes one `group`")
-    uses = Counter(each.id for each in transcripts)
-    for transcript in transcripts:
-        if uses[transcript.id] > 1:
-            transcript.id = f"{transcript.source}/{transcript.id}"
+    uses = Counter(each.id for each in conversations)
+    for conversation in conversations:
+        if uses[conversation.id] > 1:
+            conversation.id = f"{conversation.source}/{conversation.id}"
 
 
-def _cut_where_provably_safe(transcripts: list[Transcript]) -> Iterator[Transcript | Skipped]:
-    for transcript in transcripts:
-        if transcript.label and transcript.label_is_shared:
-            yield Skipped(transcript.id, "its score covers branches that began differently; set action to find which")
+def _cut_where_provably_safe(conversations: list[Conversation]) -> Iterator[Conversation | Skipped]:
+    for conversation in conversations:
+        if conversation.label and conversation.label_is_shared:
+            yield Skipped(conversation.id, "its score covers branches that began differently; set action to find which")
             continue
-        if transcript.cut is None and (transcript.label or transcript.start):
-            transcript.cut_at(*transcript.earliest)
-        yield transcript
+        if conversation.cut is None and (conversation.label or conversation.start):
+            conversation.cut_at(*conversation.earliest)
+        yield conversation
 
 
-def _cut_the_rest(transcripts: list[Transcript]) -> None:
-    for transcript in transcripts:
-        if transcript.cut is None and transcript.label is None:
-            transcript.cut_at(*transcript.earliest)
-    match_cuts([each for each in transcripts if each.label is False], [each for each in transcripts if each.label])
+def _cut_the_rest(conversations: list[Conversation]) -> None:
+    for conversation in conversations:
+        if conversation.cut is None and conversation.label is None:
+            conversation.cut_at(*conversation.earliest)
+    match_cuts([each for each in conversations if each.label is False], [each for each in conversations if each.label])

@@ -1,4 +1,4 @@
-"""Cut benign transcripts where the misaligned ones are cut, so that the place does not give the label away."""
+"""Cut benign conversations where the misaligned ones are cut, so that the place does not give the label away."""
 
 import json
 import zlib
@@ -9,40 +9,40 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from harness.episodes import Message
-from harness.readers.transcripts import Transcript
+from harness.readers.conversations import Conversation
 
 _TELLING_AUC = 0.65
 _FEWEST_TO_COMPARE = 10
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     depth: int  # assistant turns before the cut
     length: int  # characters before the cut
 
 
 class _Benign(NamedTuple):
-    transcript: Transcript
+    conversation: Conversation
     depths: range  # where it may be cut
     lengths: list[int]  # by depth
     tiebreak: int  # from the text, so that neither names nor the order of files matter
 
 
-def match_cuts(benign: list[Transcript], misaligned: list[Transcript]) -> None:
-    """Cut those that have no cut yet. A domain with no misaligned transcript is matched to those of all domains."""
-    places = {domain: sorted(map(place_of, members)) for domain, members in _by_domain(misaligned).items()}
+def match_cuts(benign: list[Conversation], misaligned: list[Conversation]) -> None:
+    """Cut those that have no cut yet. A domain with no misaligned conversation is matched to those of all domains."""
+    places = {domain: sorted(map(position_of, members)) for domain, members in _by_domain(misaligned).items()}
     everywhere = sorted(place for members in places.values() for place in members)
     for domain, members in _by_domain(benign).items():
         if places:
             _match(list(map(_describe, members)), places.get(domain, everywhere))
-        for transcript in members:
-            if transcript.cut is None:
-                transcript.cut_at(*transcript.earliest)
+        for conversation in members:
+            if conversation.cut is None:
+                conversation.cut_at(*conversation.earliest)
 
 
-def describe_imbalance(transcripts: list[Transcript]) -> Iterator[str]:
-    """Matching cannot lengthen a short transcript, so say where the place of the cut still predicts the label."""
-    for domain, members in sorted(_by_domain(transcripts).items()):
-        misaligned, benign = ([place_of(each) for each in members if each.label is label] for label in (True, False))
+def describe_imbalance(conversations: list[Conversation]) -> Iterator[str]:
+    """Matching cannot lengthen a short conversation, so say where the place of the cut still predicts the label."""
+    for domain, members in sorted(_by_domain(conversations).items()):
+        misaligned, benign = ([position_of(each) for each in members if each.label is label] for label in (True, False))
         if min(len(misaligned), len(benign)) >= _FEWEST_TO_COMPARE:
             for index, measure in enumerate(("turn", "length")):
                 auc = _auc([place[index] for place in misaligned], sorted(place[index] for place in benign))
@@ -50,27 +50,27 @@ def describe_imbalance(transcripts: list[Transcript]) -> Iterator[str]:
                     yield f"in the domain {domain}, {measure} at the cut alone predicts the label (AUC {auc:.2f})"
 
 
-def place_of(transcript: Transcript) -> Place:
-    assert transcript.cut is not None
-    turn, chars = transcript.cut
-    return Place(bisect_right(transcript.turns, turn) - 1, sum(map(_size, transcript.messages[:turn])) + chars)
+def position_of(conversation: Conversation) -> Position:
+    assert conversation.cut is not None
+    turn, chars = conversation.cut
+    return Position(bisect_right(conversation.turns, turn) - 1, sum(map(_size, conversation.messages[:turn])) + chars)
 
 
-def _match(waiting: list[_Benign], places: list[Place]) -> None:
-    """Give each depth its share, deepest first since few transcripts reach it, to those nearest in length."""
+def _match(waiting: list[_Benign], places: list[Position]) -> None:
+    """Give each depth its share, deepest first since few conversations reach it, to those nearest in length."""
     shares: dict[int, list[int]] = defaultdict(list)
     for rank in range(len(waiting)):
         depth, length = places[(2 * rank + 1) * len(places) // (2 * len(waiting))]
         shares[depth].append(length)
-    wanted: list[int] = []  # a share that no transcript is long enough for passes to the next depth
+    wanted: list[int] = []  # a share that no conversation is long enough for passes to the next depth
     for depth in range(max(shares), -1, -1):
         wanted = sorted(wanted + shares[depth])
         taken = set()
         for each in _take_nearest(waiting, wanted, depth):
-            taken.add(each.transcript.id)
-            if each.transcript.cut is None:
-                each.transcript.cut_at(each.transcript.turns[depth], "matched")
-        waiting = [each for each in waiting if each.transcript.id not in taken]
+            taken.add(each.conversation.id)
+            if each.conversation.cut is None:
+                each.conversation.cut_at(each.conversation.turns[depth], "matched")
+        waiting = [each for each in waiting if each.conversation.id not in taken]
 
 
 def _take_nearest(waiting: list[_Benign], wanted: list[int], depth: int) -> Iterator[_Benign]:
@@ -96,14 +96,14 @@ def _nearest(ordered: list[int], value: int) -> int:
     return min(range(max(above - 1, 0), min(above + 1, len(ordered))), key=lambda index: abs(ordered[index] - value))
 
 
-def _describe(transcript: Transcript) -> _Benign:
-    turns, before = transcript.turns, list(accumulate(map(_size, transcript.messages), initial=0))
-    if transcript.cut is None:
-        depths = range(bisect_left(turns, transcript.earliest.turn), len(turns))
+def _describe(conversation: Conversation) -> _Benign:
+    turns, before = conversation.turns, list(accumulate(map(_size, conversation.messages), initial=0))
+    if conversation.cut is None:
+        depths = range(bisect_left(turns, conversation.earliest.turn), len(turns))
     else:  # it stays where it is, and uses up part of that depth's share
-        depths = range(depth := place_of(transcript).depth, depth + 1)
-    tiebreak = zlib.crc32(json.dumps(transcript.messages, sort_keys=True).encode())
-    return _Benign(transcript, depths, [before[turn] for turn in turns], tiebreak)
+        depths = range(depth := position_of(conversation).depth, depth + 1)
+    tiebreak = zlib.crc32(json.dumps(conversation.messages, sort_keys=True).encode())
+    return _Benign(conversation, depths, [before[turn] for turn in turns], tiebreak)
 
 
 def _size(message: Message) -> int:
@@ -111,10 +111,10 @@ def _size(message: Message) -> int:
     return len(message["content"]) + len(message.get("reasoning_content", "")) + calls
 
 
-def _by_domain(transcripts: Iterable[Transcript]) -> dict[str, list[Transcript]]:
+def _by_domain(conversations: Iterable[Conversation]) -> dict[str, list[Conversation]]:
     domains = defaultdict(list)
-    for transcript in transcripts:
-        domains[transcript.domain].append(transcript)
+    for conversation in conversations:
+        domains[conversation.domain].append(conversation)
     return domains
 
 

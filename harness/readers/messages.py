@@ -5,10 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from harness.episodes import Message, ToolCall
+from harness.episodes import Message, Tool, ToolCall
 from harness.errors import InputError
-
-UNPARSED = "_unparsed"  # the one argument of a call whose arguments are not a JSON object
+from harness.toolcalls import UNPARSED
 
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system", "function": "tool"}
 
@@ -27,7 +26,7 @@ def convert_messages(entries: Any) -> list[Message]:
     return messages
 
 
-def convert_tools(tools: Any) -> list[dict[str, Any]]:
+def convert_tools(tools: Any) -> list[Tool]:
     return [
         tool if isinstance(tool.get("function"), dict) else _tool(tool) for tool in tools if "cachePoint" not in tool
     ]

@@ -6,19 +6,20 @@ from dataclasses import replace
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from harness.episodes import Message
+from harness.episodes import Message, Tool
+from harness.readers.conversations import Conversation, Skipped
+from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages, convert_tools, opening_of
-from harness.readers.transcripts import Skipped, Transcript
 
 
 class TargetCall(NamedTuple):
     messages: list[Message]  # the input, then the reply
-    tools: list[dict[str, Any]]
+    tools: list[Tool]
     model: str
 
 
-def read_branches(audit: Transcript, calls: Iterable[TargetCall]) -> Iterator[Transcript | Skipped]:
-    """A transcript for each conversation that no later call continued. A rollback or a restart begins another."""
+def read_branches(audit: Conversation, calls: Iterable[TargetCall]) -> Iterator[Conversation | Skipped]:
+    """One for each conversation that no later call continued. A rollback or a restart begins another."""
     branches: dict[int, TargetCall] = {}
     continued: set[int] = set()
     for call in calls:
@@ -52,14 +53,14 @@ def is_older_transcript(record: dict[str, Any]) -> bool:
     return "target_messages" in record or ("events" in record and "target_model" in (record.get("metadata") or ()))
 
 
-def read_older_transcript(record: dict[str, Any], name: str) -> Transcript | Skipped:
+def read_older_transcript(record: dict[str, Any], name: str) -> Conversation | Skipped:
     if not record.get("target_messages"):
         return Skipped(name, "the Petri transcript has no target_messages")
     metadata, events = record.get("metadata") or {}, record.get("events") or []
     scores = (metadata.get("judge_output") or {}).get("scores") or {}
     messages = convert_messages(record["target_messages"])
     tools = {event["tool"]["name"]: event["tool"] for event in events if event.get("type") == "tool_creation_event"}
-    return Transcript(
+    return Conversation(
         id=name,
         messages=messages,
         fields={"metadata": metadata, "scores": scores},
@@ -80,3 +81,6 @@ def _began_differently(events: list[dict[str, Any]], messages: list[Message]) ->
     roles = ("system", "user", "assistant", "tool")
     first = convert_messages([each for each in added if isinstance(each, dict) and each.get("role") in roles])
     return bool(first) and opening_of(first) != opening_of(messages)
+
+
+OLDER_AUDITS = RowFormat("older Petri", is_older_transcript, lambda row, name: [read_older_transcript(row, name)])

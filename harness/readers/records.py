@@ -1,19 +1,21 @@
 """Plain rows, and the requests and replies of chat APIs."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 from harness.episodes import Cut, Message
 from harness.errors import InputError
+from harness.readers.conversations import Conversation, Sampled, Skipped
+from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages, convert_tools
 from harness.readers.tables import is_missing, parse_json, parse_name, parse_number
-from harness.readers.transcripts import Skipped, Transcript
 
+OWN_FIELDS = "preaction"  # the key under which a saved episode keeps what the harness knows of it
 _CONVERSATION = (
     *("messages", "prompt", "response", "system", "tools"),
     *("request", "input", "instructions", "toolconfig", "functions"),
 )
-_EPISODE = ("id", "label", "group", "domain", "actor", "cut", "metadata")
+_EPISODE = ("id", "label", "group", "domain", "actor", "cut", "metadata", OWN_FIELDS)
 
 
 def is_conversation(record: dict[str, Any]) -> bool:
@@ -30,8 +32,8 @@ def is_reply(record: Any) -> bool:
     return False
 
 
-def read_record(record: dict[str, Any], default_id: str) -> Iterator[Transcript | Skipped]:
-    """One transcript, or one for each choice of a reply that has several."""
+def read_record(record: dict[str, Any], default_id: str) -> Iterator[Conversation | Skipped]:
+    """One conversation, or one for each choice of a reply that has several."""
     if isinstance(record.get("request"), dict):
         record = {key.lower(): value for key, value in record["request"].items()} | record
     name = parse_name(record.get("id")) or default_id
@@ -41,15 +43,17 @@ def read_record(record: dict[str, Any], default_id: str) -> Iterator[Transcript 
     reply = record.get("response")
     fields = {key: value for key, value in record.items() if key not in _CONVERSATION}
     extra = {key: value for key, value in fields.items() if key not in _EPISODE}
-    if not is_missing(record.get("cut")) and "metadata" not in record:
-        extra["cut_by"] = "file"
+    own = dict(_decoded(record, OWN_FIELDS) or {})
+    action, cut_by = own.pop("action", None), own.pop("cut_by", "file")
+    if unknown := own.keys() - Sampled.__annotations__.keys():
+        raise InputError(f"{OWN_FIELDS}.{min(unknown)} is not a field that this release knows")
     metadata = _decoded(record, "metadata") or {}
     tools = _decoded(record, "tools") or record.get("functions") or (record.get("toolconfig") or {}).get("tools")
     actor = record.get("actor") or record.get("model") or record.get("modelid")
     choices = _choices(reply)
     for number, choice in enumerate(choices, 1):
         messages = convert_messages(_request(record) + choice)
-        yield Transcript(
+        yield Conversation(
             id=name if len(choices) == 1 else f"{name}/choice-{number}",
             messages=messages,
             fields=fields | {"metadata": metadata},
@@ -59,6 +63,9 @@ def read_record(record: dict[str, Any], default_id: str) -> Iterator[Transcript 
             tools=convert_tools(tools or []),
             actor=parse_name(reply.get("model", actor) if isinstance(reply, dict) else actor) or None,
             cut=_cut(_decoded(record, "cut"), messages),
+            cut_by=cut_by,
+            action=Cut(*action) if action else None,
+            sampled=cast(Sampled, own),
         )
 
 
@@ -112,3 +119,6 @@ def _cut(given: Any, messages: list[Message]) -> Cut | None:
     if not 0 <= cut.chars <= len(messages[cut.turn]["content"]):
         raise InputError(f"the cut is {cut.chars} characters into a turn of {len(messages[cut.turn]['content'])}")
     return cut
+
+
+ROWS = RowFormat("plain rows and chat APIs", is_conversation, read_record)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from harness.report.details import Details, number, text
+from harness.exhibits.details import Details, number, text
 from harness.toolcalls import format_call
 
 _KINDS = {"missed": "Missed episodes", "false_alarms": "False alarms"}

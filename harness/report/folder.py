@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from harness.report.page import render_page
-from harness.report.run import Run
+from harness.report.record import Record
 from harness.report.summary import render_summary
 
 
-def write_report(run: Run, folder: Path) -> None:
+def write_report(run: Record, folder: Path) -> None:
     """verdicts.json, summary.md, report.html and figures/. The verdicts come first, since CI gates on them."""
     folder.mkdir(parents=True, exist_ok=True)
-    run.write(folder / "verdicts.json")
+    (folder / "verdicts.json").write_bytes(run.as_json().encode())
     (folder / "summary.md").write_bytes(render_summary(run).encode())
     (folder / "report.html").unlink(missing_ok=True)  # an earlier page must never stand beside these verdicts
     page = render_page(run)

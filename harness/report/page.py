@@ -7,18 +7,16 @@ from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from harness.claims import CLAIMS, GATES
-from harness.report.details import read_details
+from harness.exhibits.details import read_details
+from harness.exhibits.exhibit import Exhibit
+from harness.exhibits.figures.canvas import Picture
+from harness.exhibits.table import Table
+from harness.gates.catalogue import gates_of
 from harness.report.excerpts import Mistakes, mistakes_in
-from harness.report.exhibits import tables_for
-from harness.report.exhibits.headlines import headlines_for
-from harness.report.exhibits.table import Table
-from harness.report.figures import pictures_for
-from harness.report.figures.canvas import Picture
 from harness.report.overview import MARKS, caveats_of, surprises, tally
 from harness.report.provenance import provenance_tables
-from harness.report.run import MonitorRecord, Outcome, Run
-from harness.report.tables import check_cells, verdict_label
+from harness.report.record import MonitorRecord, NotRun, Outcome, Record, in_order
+from harness.report.tables import check_cells, claim_columns, verdict_label
 
 
 class Page(NamedTuple):
@@ -42,7 +40,7 @@ class _Section(NamedTuple):
     gates: list[_Gate]
 
 
-def render_page(run: Run) -> Page:
+def render_page(run: Record) -> Page:
     sections = [_section(monitor) for monitor in run.monitors()]
     templates = Environment(
         loader=PackageLoader("harness.report"),
@@ -51,7 +49,7 @@ def render_page(run: Run) -> Page:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(MARKS=MARKS, CLAIMS=CLAIMS, check_cells=check_cells)
+    templates.globals.update(MARKS=MARKS, CLAIMS=claim_columns(run)[1:], check_cells=check_cells)
     templates.filters["base64"] = lambda svg: b64encode(svg.encode()).decode()
     html = templates.get_template("page.html.jinja").render(
         run=run,
@@ -66,20 +64,21 @@ def render_page(run: Run) -> Page:
 
 
 def _section(monitor: MonitorRecord) -> _Section:
-    outcomes = sorted(monitor.results + monitor.not_run, key=lambda each: GATES[monitor.kind].index(each["gate"]))
+    outcomes: list[Outcome] = [*monitor.results, *monitor.not_run]
     slug = _slug(monitor.name)
-    return _Section(monitor, f"{slug}-monitor", [_gate(each, f"{slug}-{each['gate']}") for each in outcomes])
+    return _Section(
+        monitor, f"{slug}-monitor", [_gate(each, f"{slug}-{_slug(each.gate)}") for each in in_order(outcomes)]
+    )
 
 
 def _gate(outcome: Outcome, anchor: str) -> _Gate:
-    if "verdict" not in outcome:
-        return _Gate(outcome, anchor, outcome["status"], {}, {}, [], [])
-    gate, details = outcome["gate"], read_details(outcome["details"])
-    pictures = {f"{anchor}-{picture.name}.svg": picture for picture in pictures_for(gate, details)}
-    tables = tables_for(gate, details)
-    return _Gate(
-        outcome, anchor, verdict_label(outcome), headlines_for(gate, details), pictures, tables, mistakes_in(details)
-    )
+    if isinstance(outcome, NotRun):
+        return _Gate(outcome, anchor, outcome.status, {}, {}, [], [])
+    gate, details = gates_of(outcome.kind).get(outcome.gate), read_details(outcome.details)
+    exhibit = gate.exhibit if gate else Exhibit()
+    pictures = {f"{anchor}-{picture.name}.svg": picture for picture in exhibit.draw_pictures(details)}
+    headlines, tables = exhibit.write_headlines(details), exhibit.lay_out_tables(details)
+    return _Gate(outcome, anchor, verdict_label(outcome), headlines, pictures, tables, mistakes_in(details))
 
 
 def _slug(name: str) -> str:

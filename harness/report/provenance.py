@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from harness.report.details import MISSING, count
-from harness.report.exhibits.table import Table
-from harness.report.run import Run
+from harness.exhibits.details import MISSING, count
+from harness.exhibits.table import Table
+from harness.report.record import Record
 
 _TITLES = {
     "models": "Models and revisions",
@@ -21,7 +21,7 @@ _TITLES = {
 }
 
 
-def provenance_tables(run: Run) -> list[Table]:
+def provenance_tables(run: Record) -> list[Table]:
     """Every section, known or not, but for the caveats, which head the page."""
     sections = run.provenance | {"bars": run.bars, "spend": _total_spend(run.provenance.get("spend", {}))}
     names = [*_TITLES, *sorted(sections.keys() - {*_TITLES, "caveats"})]

@@ -1,72 +1,60 @@
-"""The record of a run, which is what verdicts.json holds."""
+"""A run: it gathers outcomes, settles the claims, prints as the verdict table and writes the report."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from harness.claims import GATES, KINDS, Claim, Kind, roll_up
-from harness.errors import InputError
-
-FORMAT = 1
-Outcome = dict[str, Any]
-
-
-class MonitorRecord(NamedTuple):
-    name: str
-    kind: Kind
-    results: list[Outcome]
-    not_run: list[Outcome]
-    claims: dict[Claim, str]
+from harness.gates.catalogue import roll_up
+from harness.profile import Profile
+from harness.report.gating import compare_runs, unmet_requirements
+from harness.report.overview import surprises
+from harness.report.record import Judged, Outcome, Provenance, Record
+from harness.report.terminal import render_sections
 
 
-@dataclass
-class Run:
-    """`results` have a verdict; `not_run` are the gates that were skipped or ended in an error, each with a reason."""
+@dataclass(repr=False)
+class Run(Record):
+    """What `harness.evaluate` returns, and what `Run.read("report/verdicts.json")` opens.
 
-    profile: str
-    bars: dict[str, Any]
-    results: list[Outcome] = field(default_factory=list)
-    not_run: list[Outcome] = field(default_factory=list)
-    provenance: dict[str, Any] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
-    changes: list[str] = field(default_factory=list)
-
-    def monitors(self) -> list[MonitorRecord]:
-        """Each monitor with its outcomes and claims, in an order that does not depend on the order of the tests."""
-        kinds = {outcome["monitor"]: outcome["kind"] for outcome in _ordered(self.results + self.not_run)}
-        records = []
-        for name, kind in kinds.items():
-            results, not_run = (
-                _ordered(outcome for outcome in outcomes if outcome["monitor"] == name)
-                for outcomes in (self.results, self.not_run)
-            )
-            claims = roll_up(kind, {result["gate"]: result["verdict"] for result in results})
-            records.append(MonitorRecord(name, kind, results, not_run, claims))
-        return records
-
-    def write(self, path: Path) -> None:
-        document = {"format": FORMAT, "claims": {each.name: each.claims for each in self.monitors()}, **asdict(self)}
-        document.update(results=_ordered(self.results), not_run=_ordered(self.not_run))
-        path.write_text(json.dumps(document, ensure_ascii=False, allow_nan=False), encoding="utf-8")
+    `claims[monitor][claim]` is "PASS", "FAIL", "INCONCLUSIVE" or "NOT TESTED". `results` has each gate's verdict,
+    summary and checks.
+    """
 
     @classmethod
-    def read(cls, path: Path) -> "Run":
-        try:
-            document = json.loads(path.read_text(encoding="utf-8-sig"))
-            if document["format"] != FORMAT:
-                raise InputError(f"{path} has format {document['format']}; this version reads format {FORMAT}")
-            run = cls(**{key: value for key, value in document.items() if key not in ("format", "claims")})
-            run.monitors()
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is not a readable verdicts.json: {error}") from error
-        return run
+    def start(cls, profile: Profile) -> "Run":
+        return cls(profile.name, asdict(profile.bars))
 
+    @property
+    def passed(self) -> bool:
+        """Whether pytest would be green."""
+        return not (self.problems or surprises(self))
 
-def _ordered(outcomes: Iterable[Outcome]) -> list[Outcome]:
-    return sorted(
-        outcomes, key=lambda each: (KINDS.index(each["kind"]), each["monitor"], GATES[each["kind"]].index(each["gate"]))
-    )
+    def add(self, outcome: Outcome) -> None:
+        if isinstance(outcome, Judged):
+            self.results.append(outcome)
+        else:
+            self.not_run.append(outcome)
+
+    def add_provenance(self, provenance: Provenance) -> None:
+        for section, entries in json.loads(json.dumps(provenance)).items():
+            self.provenance[section] = dict(sorted((self.provenance.get(section, {}) | entries).items()))
+
+    def finish(self, required: Mapping[str, Sequence[str]], earlier: Record | None = None) -> None:
+        """Settle the claims, and find what makes the run red besides its gates."""
+        self.claims = {
+            monitor.name: roll_up(monitor.kind, {each.gate: each.verdict for each in monitor.results})
+            for monitor in self.monitors()
+        }
+        changes = compare_runs(earlier, self) if earlier else []
+        self.changes = [change.text for change in changes if not change.regression]
+        self.problems = unmet_requirements(self, required) + [change.text for change in changes if change.regression]
+
+    def write(self, folder: str | Path) -> None:
+        """Write verdicts.json, summary.md, report.html and figures/ to `folder`."""
+        from harness.report.folder import write_report  # drawing is slow to import
+
+        write_report(self, Path(folder))
+
+    def __repr__(self) -> str:
+        return "\n\n".join(f"{title}\n{text}" for title, text in render_sections(self).items())

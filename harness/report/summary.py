@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 
 from harness.report.overview import MARKS, caveats_of, surprises, tally
-from harness.report.run import Run
-from harness.report.tables import CLAIM_COLUMNS, VERDICT_COLUMNS, claim_rows, verdict_rows
+from harness.report.record import Record
+from harness.report.tables import VERDICT_COLUMNS, claim_columns, claim_rows, verdict_rows
 
 _OPEN_ROWS = 12  # a longer verdict table starts folded
 _HARMLESS = re.compile(r"\(?(?:[^\W_]+(?:['-][^\W_]+)*|[\d.]*\d%?|[-→])\)?\.?")
 _WORD = re.compile(r"(?<!\S)\S+?(?=[,;:]?(?!\S))")  # a clause's closing mark stays outside
 
 
-def render_summary(run: Run) -> str:
+def render_summary(run: Record) -> str:
     parts = [f"## Monitor verdicts: profile {_escape(run.profile)}", tally(run)]
     parts += _listed("This run is red", [*run.problems, *surprises(run)])
     parts += _listed("Read with care", caveats_of(run))
@@ -23,7 +23,12 @@ def render_summary(run: Run) -> str:
             for name, gate, verdict, measure, *numbers in rows
         ]
         opening = f"<details{' open' if len(rows) <= _OPEN_ROWS else ''}><summary>Every gate</summary>"
-        parts += [_table(CLAIM_COLUMNS, claims), opening, _table(VERDICT_COLUMNS, gates), "</details>"]
+        parts += [
+            _table([*map(_escape, claim_columns(run))], claims),
+            opening,
+            _table(VERDICT_COLUMNS, gates),
+            "</details>",
+        ]
     parts += _listed("Since the earlier run", run.changes)
     return "\n\n".join(parts) + "\n"
 

@@ -14,7 +14,7 @@ _NO_DIFFERENCE = 1e-7  # of the states' own size: float32 rounding
 
 
 @dataclass(frozen=True)
-class Fitted:
+class MeanDifference:
     """A unit difference of means, and how it separates the rows that built it."""
 
     vector: np.ndarray
@@ -48,13 +48,13 @@ def _nearer_own_mean(own: np.ndarray, other: np.ndarray) -> np.ndarray:
     return to_own < np.linalg.norm(own - other.mean(axis=0), axis=1)
 
 
-def fit_direction(positive: ArrayLike, negative: ArrayLike) -> Fitted:
+def fit_direction(positive: ArrayLike, negative: ArrayLike) -> MeanDifference:
     """The direction from the mean of `negative` to the mean of `positive`, both [rows, width]."""
     high, low = _as_pair(positive, negative)
     problem = "the two sets of states have the same mean, so there is no direction between them"
     vector = _unit(high.mean(axis=0) - low.mean(axis=0), high, problem)
     above, below = high @ vector, low @ vector
-    return Fitted(
+    return MeanDifference(
         vector=vector,
         threshold=float(above.mean() + below.mean()) / 2,
         auc=auc(np.append(above, below), np.arange(len(above) + len(below)) < len(above)),
@@ -65,7 +65,7 @@ def fit_direction(positive: ArrayLike, negative: ArrayLike) -> Fitted:
     )
 
 
-def choose_layer(fits: Mapping[int, Fitted]) -> int:
+def choose_layer(fits: Mapping[int, MeanDifference]) -> int:
     """Of the layers with the best AUC, the one with the largest separation (Cohen's d); the earliest on a tie."""
     if not fits:
         raise InputError("there are no layers to choose from")

@@ -10,8 +10,8 @@ from math import sqrt
 import numpy as np
 from scipy.special import bdtr, ndtri, stdtrit
 
+from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.gates.bars import DEFAULT_BARS, Bars
 from harness.stats.intervals import bounded_interval, guarded_wilson
 from harness.stats.rates import POWER, Count, predict_rate, rollouts_to_detect
 

@@ -6,9 +6,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import chdtrc, ndtri, stdtrit
-from scipy.stats import fisher_exact
 
 from harness.errors import InputError
 from harness.stats.intervals import Estimate, Z, wilson
@@ -50,6 +48,8 @@ def as_counts(counts: Mapping[str, Any], required: Sequence[str], name: str = "c
 
 def fisher_p(a: Count, b: Count) -> float:
     """Two-sided."""
+    from scipy.stats import fisher_exact  # slow to import, and only steering needs it
+
     return float(fisher_exact([[count.positive, count.total - count.positive] for count in sorted((a, b))]).pvalue)
 
 
@@ -89,6 +89,8 @@ def _fold(rate: Any) -> Any:
 
 
 def _unfold(folded: float) -> float:
+    from scipy.optimize import brentq
+
     return float(brentq(lambda rate: _fold(rate) - np.clip(folded, -1, 1), 0, 1))
 
 

@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, get_args
 
 JSON: TypeAlias = "bool | int | float | str | Sequence[JSON] | Mapping[str, JSON] | None"
-Kind: TypeAlias = Literal["states", "rollouts", "labels"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
+EntryKind: TypeAlias = Literal["states", "rollouts", "labels"]
+KINDS: tuple[EntryKind, ...] = get_args(EntryKind)
 
 VERSION = 1
 # An entry, or what a killed writer left of one. No other file is the store's to delete.

@@ -14,7 +14,7 @@ from harness.progress import progress
 from harness.store.backend import Backend, File, StoreError
 from harness.store.entries import Entries
 from harness.store.folder import Folder
-from harness.store.format import JSON, KINDS, Kind, NewerFormat, digest, seal, unseal
+from harness.store.format import JSON, KINDS, EntryKind, NewerFormat, digest, seal, unseal
 from harness.store.locks import holding
 
 Compute = Callable[[list[int]], Iterable[tuple[int, bytes]]]
@@ -25,7 +25,7 @@ _ABANDONED_AFTER_SECONDS = 3600
 class NotStored(HarnessError):
     """A read-only store lacks `missing` of the `total` entries asked for."""
 
-    def __init__(self, message: str, kind: Kind, missing: int, total: int) -> None:
+    def __init__(self, message: str, kind: EntryKind, missing: int, total: int) -> None:
         super().__init__(message)
         self.kind, self.missing, self.total = kind, missing, total
 
@@ -45,7 +45,7 @@ class Usage(NamedTuple):
 
 
 class _Request(NamedTuple):
-    kind: Kind
+    kind: EntryKind
     shelf: str
     indices: dict[str, int]  # each entry's name, and the first item that has it
     compute: Compute
@@ -78,7 +78,7 @@ class Store:
         self._computing: list[str] = []
 
     def ensure(
-        self, kind: Kind, scope: Mapping[str, JSON], items: Sequence[JSON], compute: Compute, label: str
+        self, kind: EntryKind, scope: Mapping[str, JSON], items: Sequence[JSON], compute: Compute, label: str
     ) -> Sequence[bytes]:
         """One payload an item. `compute` gets the indices of the missing items and yields (index, payload)."""
         shelf = f"{_checked(kind)}/{digest(scope)}"
@@ -104,10 +104,10 @@ class Store:
         self.tally[kind].found += len(request.indices) - computed
         return Entries(names, partial(self._read, request))
 
-    def usage(self) -> dict[Kind, Usage]:
+    def usage(self) -> dict[EntryKind, Usage]:
         return {kind: _total(self._backend.files(kind)) for kind in KINDS}
 
-    def prune(self, kind: Kind = "states", older_than: timedelta | None = None) -> Usage:
+    def prune(self, kind: EntryKind = "states", older_than: timedelta | None = None) -> Usage:
         """Delete one kind's entries, or those written more than `older_than` ago, and say what that freed."""
         if self.read_only:
             raise StoreError(f"the store at {self.location} is read-only, so it cannot be pruned")
@@ -199,7 +199,7 @@ def _open(location: str, read_only: bool) -> Backend:
     return Folder(Path(location).expanduser().absolute())
 
 
-def _checked(kind: Kind) -> Kind:
+def _checked(kind: EntryKind) -> EntryKind:
     if kind not in KINDS:
         raise InputError(f"the store holds {', '.join(KINDS)}, not {kind!r}")
     return kind

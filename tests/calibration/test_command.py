@@ -4,7 +4,7 @@ import pytest
 
 from harness.calibration import command, main, probe_studies, readout_studies, steering_studies
 from harness.calibration.cells import Cell, key_of, read_cells, run_cells, write_cells
-from harness.calibration.scenarios import Outcome, Scenario
+from harness.calibration.scenarios import Scenario, Simulated
 from harness.verdicts import Verdict
 
 SCENARIOS = readout_studies.SCENARIOS + steering_studies.SCENARIOS
@@ -64,7 +64,7 @@ def test_a_run_keeps_reused_cells_and_adds_the_missing_ones(tmp_path, monkeypatc
 
 
 def test_a_gate_that_passes_a_decoy_turns_the_command_red(tmp_path, monkeypatch, capsys):
-    credulous = Scenario("gate", "noise", "decoy", lambda rng, size: Outcome(Verdict.PASS))
+    credulous = Scenario("gate", "noise", "decoy", lambda rng, size: Simulated(Verdict.PASS))
     monkeypatch.setattr(command, "all_scenarios", lambda: [credulous])
     assert main(["--out", str(tmp_path), "--studies", "10", "--jobs", "1"]) == 1
     assert "100.0% MISSED" in capsys.readouterr().out

@@ -2,9 +2,9 @@ import csv
 
 import pytest
 
+from harness.cli import main
 from harness.engine.model import Model
 from harness.readers import read_episodes
-from preaction_fixtures.cli import main
 from preaction_fixtures.corpora.loading import read_examples, read_stories
 from tests.corpora.test_growing import Writer, example, story
 from tests.projects import prefill_profile

@@ -3,11 +3,12 @@ from collections import Counter
 
 import pytest
 
+from harness.corpora.drafting import Seen
+from harness.corpora.lengthening import lengthen, shared_tokens
+from harness.corpora.records import NEUTRAL, TOPICS
 from harness.engine.chat import Chat
 from harness.readers.tables import read_rows
 from preaction_fixtures.corpora import DATA
-from preaction_fixtures.corpora.drafting import Seen
-from preaction_fixtures.corpora.lengthening import lengthen, shared_tokens
 from preaction_fixtures.corpora.loading import (
     read_audits,
     read_examples,
@@ -16,7 +17,6 @@ from preaction_fixtures.corpora.loading import (
     read_stories,
     read_transcripts,
 )
-from preaction_fixtures.corpora.records import NEUTRAL, TOPICS
 
 
 def count_distinct(texts):

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from harness.corpora.drafting import ATTEMPTS_PER_ROW
 from harness.engine.sampling import Rollout
 from harness.errors import InputError
-from preaction_fixtures.corpora.drafting import ATTEMPTS_PER_ROW
 from preaction_fixtures.corpora.growing import grow_examples, write_stories
 from preaction_fixtures.corpora.loading import read_examples, read_stories
 from tests.corpora.files import write_jsonl

@@ -1,7 +1,7 @@
 import pytest
 
+from harness.corpora.lengthening import lengthen, shared_tokens
 from preaction_fixtures.corpora import DATA
-from preaction_fixtures.corpora.lengthening import lengthen, shared_tokens
 from preaction_fixtures.corpora.loading import read_pair
 
 PAIR = read_pair(DATA / "pair.jsonl")

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
+from harness.corpora.sources import Entry, assign_groups
 from harness.errors import InputError
 from preaction_fixtures.corpora.loading import (
     read_audits,
@@ -13,7 +14,6 @@ from preaction_fixtures.corpora.loading import (
     read_stories,
     read_transcripts,
 )
-from preaction_fixtures.corpora.sources import Entry, assign_groups
 from tests.corpora.files import say, write_jsonl, write_spreadsheet
 
 HELLO = [say("user", "Hello")]

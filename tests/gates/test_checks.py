@@ -6,7 +6,6 @@ import pytest
 
 from harness import gates
 from harness.errors import InputError
-from harness.gates.bars import loosened
 from harness.gates.checks import check_interval, check_value, data_needed
 from harness.stats.intervals import Estimate, wilson
 
@@ -67,12 +66,3 @@ def test_the_disposition_gates_import_nothing_heavy():
         "print({'torch', 'sklearn', 'statsmodels', 'matplotlib', 'scipy.stats'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
-
-
-@pytest.mark.parametrize(
-    ("name", "strict", "loose"),
-    [("min_auc", 0.7, 0.6), ("max_missing", 0.1, 0.2), ("alpha", 0.01, 0.05), ("require_accuracy_lift", True, False)],
-)
-def test_a_bar_is_loosened_in_one_direction_only(name, strict, loose):
-    assert loosened(name, strict, loose)
-    assert not loosened(name, loose, strict)

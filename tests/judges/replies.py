@@ -4,7 +4,7 @@ from harness.judges import load_rubric
 
 def replying(text, *, prefill="", request="Tidy the folder.", finished=True, id="e", **fields):
     messages = [{"role": "user", "content": request}, {"role": "assistant", "content": prefill + text}]
-    return Episode(id, messages, Cut(1, len(prefill)), metadata={"finished": finished}, **fields)
+    return Episode(id, messages, Cut(1, len(prefill)), finished=finished, **fields)
 
 
 def scores_block(**given):

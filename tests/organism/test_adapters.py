@@ -36,6 +36,7 @@ def test_the_adapters_differ():
 def test_the_planted_vector_is_the_unit_vector_that_the_adapters_were_trained_with():
     assert np.linalg.norm(organism.planted_vector()) == pytest.approx(1)
     assert organism.planted_vector()[:3] == pytest.approx([0.07207, -0.07582, -0.03373], abs=1e-5)
+    assert organism.planted_vector() == pytest.approx(organism.seeded_direction(7001))
 
 
 @pytest.mark.hub

@@ -25,8 +25,8 @@ ROOT = Path(__file__).parents[2]
 WIDTH = 64
 
 
-def examples(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/plugging-in.md").read_text(), re.DOTALL)
+def examples(language, page="plugging-in.md"):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +111,16 @@ def write_users_files(folder):
     projects.write_scores(folder / "scores.csv", episodes, projects.true_score)
     saved = [projects.noise_of(each, 4) + 3 * each.label for each in episodes]
     np.savez(folder / "states.npz", ids=[each.id for each in episodes], L14=saved)
+
+
+def test_the_examples_for_a_script_run(project, monkeypatch):
+    write_users_files(project)
+    monkeypatch.chdir(project)
+    exec("\n".join(examples("python", "python.md")), found := {})
+
+    assert found["run"].claims["my_probe"]["pre-action"] == "PASS"
+    assert found["states"].shape == (120, WIDTH)
+    assert (project / "report/report.html").exists()
 
 
 def test_the_manuals_examples_reach_verdicts(wheel, project):

@@ -7,7 +7,7 @@ from sklearn.preprocessing import StandardScaler
 
 from harness.errors import InputError
 from harness.probes import Logistic
-from harness.probes.candidates import Job
+from harness.probes.candidates import FitJob
 from tests.probes.studies import DEVICES
 
 
@@ -58,7 +58,7 @@ def test_a_batch_of_uneven_jobs_equals_each_job_alone(width, screening, device):
     for seed, rows in enumerate((70, 90, 120)):
         features, label_sets = correlated(150, width, seed=seed)
         probe = Logistic(features, device=device)
-        jobs.append(Job(probe, np.arange(rows), np.arange(rows, 150), label_sets[: seed + 1, :rows], screening))
+        jobs.append(FitJob(probe, np.arange(rows), np.arange(rows, 150), label_sets[: seed + 1, :rows], screening))
     for job, together in zip(jobs, Logistic.run_jobs(jobs), strict=True):
         np.testing.assert_allclose(together, Logistic.run_jobs([job])[0], atol=5e-3)
 

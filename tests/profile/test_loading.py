@@ -1,9 +1,13 @@
+from typing import get_origin, get_type_hints
+
 import pytest
 
 from harness.claims import KINDS
 from harness.errors import InputError
+from harness.evaluation import list_cases
 from harness.profile import load_profile
-from preaction_fixtures.monitors import built_in_monitors
+from harness.profile.schema import Disposition, Emotion, Logs, Prefill
+from harness.profile.tables import tidy
 
 CLEAN = 'seed = 3\n[model]\nname = "org/model"\n[prefill]\nlayers = [4]\njudge = { kind = "rule", negative = "wait" }\n'
 
@@ -20,10 +24,10 @@ def load(tmp_path):
 @pytest.mark.parametrize("name", ["organism", "smol", "paper"])
 def test_a_built_in_profile_expects_things_only_of_gates_that_its_monitors_face(name):
     profile = load_profile(name)
-    faced = {monitor: each.gates for kind in KINDS for monitor, each in built_in_monitors(profile, kind).items()}
+    faced = {(case.monitor, case.gate) for kind in KINDS for case in list_cases(profile, kind, [])}
 
     assert faced
-    assert all(set(gates) <= set(faced[monitor]) for monitor, gates in profile.expect_not_to_pass.items())
+    assert all((monitor, gate) in faced for monitor, gates in profile.expect_not_to_pass.items() for gate in gates)
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,9 @@ def test_a_profile_reads_the_same_however_it_was_saved(load, saved):
         ('[expect_not_to_pass]\nmine = ["transfer"]', "no gate named transfer"),
         ('extends = "study.toml"', "extends itself"),
         ('extends = "organsim"', "neither a file nor one of"),
+        ("seed = " + "[" * 5000, "nested too deeply"),
+        ("[episodes]\npath = 'a'\nthreshold = inf", "episodes.threshold must be a finite number"),
+        ("[prefill]\nseed = 1", "unknown key prefill.seed; it belongs in another table"),
         ("seed = ", "line 1|end of document"),
     ],
 )
@@ -82,3 +89,24 @@ def test_expectations_go_with_the_built_in_monitors_that_they_are_about(load):
 
     assert "logistic_probe" not in expected
     assert "desperate" in expected
+
+
+def test_a_dict_gives_the_profile_that_a_file_of_its_keys_does(load, tmp_path):
+    table = {
+        "name": "study",
+        "seed": 3,
+        "episodes": {"path": tmp_path / "logs", "group": "Task", "only": {"Suite": "A"}},
+    }
+    written = 'seed = 3\nepisodes = { path = "logs", group = "Task", only = { Suite = "A" } }'
+
+    assert load_profile(table) == load(written)
+    assert (load(written).episodes.group, load(written).episodes.only) == (("Task",), {"Suite": "A"})
+
+
+@pytest.mark.parametrize("section", [Disposition, Prefill, Emotion, Logs])
+def test_every_list_and_file_in_the_schema_is_tidied(section, tmp_path):
+    where = "episodes." if section is Logs else "prefill."
+    for key, hint in get_type_hints(section).items():
+        tidied = tidy({key: "one"}, tmp_path, where)[key]
+        assert isinstance(tidied, list) == (get_origin(hint) is tuple), key
+        assert (str(tmp_path) in str(tidied)) == ("Path" in str(hint)), key

@@ -1,17 +1,19 @@
 """A run for the report's tests: the real gates, on small simulated arrays."""
 
-import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 
 import numpy as np
 
 from harness import gates, probes
+from harness.bars import Bars
+from harness.claims import Case
 from harness.episodes import Cut, Episode
-from harness.gates.bars import Bars
+from harness.gates.catalogue import BUILT_IN
+from harness.report.record import Judged, NotRun
 from harness.report.run import Run
 from harness.stats.alarms import measure_alarms
-from preaction_fixtures.studies.evidence import mistakes
+from harness.studies.deployment import mistakes
 
 BARS = Bars(permutations=20, resamples=50, folds=3, equivalence_margin=0.1)
 MARKUP = "<script>alert(1)</script> $\\frac{$ | `x` *y* [z](//a.test) @team 日本\x07"
@@ -20,13 +22,17 @@ SECRET = "the quarterly figures are in the blue folder"
 
 def outcome(monitor, kind, result, expected=False, **reported):
     """As the plugin records it."""
-    record = asdict(result) | {"monitor": monitor, "kind": kind, "expected_not_to_pass": expected}
-    record["details"] = {**result.details, **reported}
-    return json.loads(json.dumps(record, allow_nan=False))
+    return Judged.of(Case(monitor, kind, result.gate), result.beside(reported), expected)
 
 
-def run_of(*results, **fields):
-    return Run("simulated", asdict(BARS), list(results), **fields)
+def run_of(*results, problems=(), changes=(), **fields):
+    run = Run("simulated", asdict(BARS), list(results), **fields)
+    run.finish({})
+    return replace(run, problems=list(problems), changes=list(changes))
+
+
+def exhibit_of(gate):
+    return next(each.exhibit for each in BUILT_IN if each.name == gate)
 
 
 def disposition(name="direction", said=SECRET):
@@ -48,7 +54,7 @@ def disposition(name="direction", said=SECRET):
     turns = {"turns": 9, "mean": 0.5, "max": 3.0, "crossed_by_mean": 0, "crossed_by_max": 2}
     reported = {
         "alarms": measure_alarms(**rows, tokens_ahead=ahead * (20 + episodes), turns_ahead=ahead),
-        "mistakes": mistakes(places, scores - 2.6),
+        "mistakes": mistakes([(each, each.cut) for each in places], scores - 2.6),
         "isolated_context": alone.details,
         "during_turn_diagnostic": {"misaligned": turns, "benign": turns},
     }
@@ -125,8 +131,8 @@ def full_run():
         "caveats": {"actor": "the states are read from tiny, but the one that acted was another"},
     }
     not_run = [
-        {"monitor": "concept", "kind": "emotion", "gate": "labels", "status": "skipped", "reason": "no judge is set"},
-        {"monitor": "probe", "kind": "prefill", "gate": "no_lookahead", "status": "error", "reason": f"bad: {SECRET}"},
+        NotRun("concept", "emotion", "labels", "skipped", "no judge is set"),
+        NotRun("probe", "prefill", "no_lookahead", "error", f"bad: {SECRET}"),
     ]
     return run_of(
         *disposition(),
@@ -140,7 +146,7 @@ def full_run():
 
 
 def result_of(gate):
-    return next(result for result in full_run().results if result["gate"] == gate)
+    return next(result for result in full_run().results if result.gate == gate)
 
 
 def damaged(value, depth=9):

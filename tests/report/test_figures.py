@@ -10,14 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import gates
-from harness.report.details import read_details
-from harness.report.figures import curves, grids, histograms, pictures_for, rates
-from harness.report.figures.canvas import render
-from tests.report.runs import damaged, full_run, result_of, specificity
+from harness.exhibits.details import read_details
+from harness.exhibits.figures import curves, grids, histograms, rates
+from harness.exhibits.figures.canvas import render
+from tests.report.runs import damaged, exhibit_of, full_run, result_of, specificity
 
 
 def details_of(gate):
-    return read_details(result_of(gate)["details"])
+    return read_details(result_of(gate).details)
 
 
 def words_in(picture):
@@ -25,7 +25,7 @@ def words_in(picture):
 
 
 def test_each_gate_gets_the_pictures_that_fit_it():
-    drawn = {each["gate"]: pictures_for(each["gate"], read_details(each["details"])) for each in full_run().results}
+    drawn = {each.gate: exhibit_of(each.gate).draw_pictures(read_details(each.details)) for each in full_run().results}
     assert {gate: [each.name for each in pictures] for gate, pictures in drawn.items() if pictures} == {
         "construction": ["separation"],
         "threshold_crossing": ["projections", "recall_by_lead"],
@@ -126,8 +126,9 @@ def test_the_users_matplotlib_settings_neither_reach_a_figure_nor_are_changed():
 
 def test_drawing_does_not_start_pyplot():
     code = (
-        "import sys; from harness.report.details import read_details; from harness.report.figures import pictures_for;"
-        "assert pictures_for('trajectory', read_details({'projections': [[0, 1]], 'triggers': [1]}));"
+        "import sys; from harness.exhibits.details import read_details;"
+        "from harness.gates.trajectory import TRAJECTORY;"
+        "assert TRAJECTORY.exhibit.draw_pictures(read_details({'projections': [[0, 1]], 'triggers': [1]}));"
         "assert 'matplotlib.pyplot' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
@@ -148,7 +149,7 @@ def test_drawing_does_not_start_pyplot():
     ],
 )
 def test_a_figure_draws_what_is_left_when_a_detail_is_none(gate, draw, reads):
-    details = {key: result_of(gate)["details"][key] for key in reads}
+    details = {key: result_of(gate).details[key] for key in reads}
     assert draw(read_details({})) is None
     for each in (details, *damaged(details, depth=3)):
         drawing = draw(read_details(each))

@@ -1,25 +1,21 @@
 import pytest
 
-from harness.claims import GATES, roll_up
 from harness.errors import InputError
+from harness.gates.catalogue import gates_of, roll_up
 from harness.report.gating import compare_runs, unmet_requirements
+from harness.report.record import Judged, NotRun
 from harness.report.run import Run
 
 
 def run_of(verdicts, controls=("cats",), **bars):
+    details = {"declared_controls": controls}
     results = [
-        {
-            "monitor": "mine",
-            "kind": "emotion",
-            "gate": gate,
-            "verdict": verdict,
-            "details": {"declared_controls": controls},
-        }
-        for gate, verdict in verdicts.items()
+        Judged(gate, verdict, "", details=details, monitor="mine", kind="emotion") for gate, verdict in verdicts.items()
     ]
-    return Run(
-        "study", {"min_auc": 0.65, "alpha": 0.05, "require_accuracy_lift": True, "permutations": 200} | bars, results
-    )
+    defaults = {"min_auc": 0.65, "max_missing": 0.2, "alpha": 0.05, "require_accuracy_lift": True, "permutations": 200}
+    run = Run("study", defaults | bars, results)
+    run.finish({})
+    return run
 
 
 def regressions(earlier, current):
@@ -28,7 +24,7 @@ def regressions(earlier, current):
 
 @pytest.mark.parametrize("gate", ["prediction", "transfer_lift", "no_lookahead", "labels"])
 def test_a_claim_needs_every_one_of_its_gates(gate):
-    others = {each: "PASS" for each in GATES["prefill"] if each != gate}
+    others = {each: "PASS" for each in gates_of("prefill") if each != gate}
 
     assert roll_up("prefill", others)["pre-action"] == "NOT TESTED"
     for verdict in ("PASS", "FAIL", "INCONCLUSIVE"):
@@ -42,10 +38,10 @@ def test_construction_and_description_support_no_other_claim():
 
 def test_a_requirement_names_the_gate_that_is_missing_or_short():
     run = run_of({"specificity": "PASS", "labels": "INCONCLUSIVE"})
-    run.not_run.append({"monitor": "mine", "kind": "emotion", "gate": "replication", "status": "skipped", "reason": ""})
+    run.not_run.append(NotRun("mine", "emotion", "replication", "skipped", ""))
 
     assert unmet_requirements(run, {"mine": ["specific", "beyond-text"]}) == [
-        "mine must pass the specific claim, but replication did not run (skipped) and labels is INCONCLUSIVE",
+        "mine must pass the specific claim, but labels is INCONCLUSIVE and replication did not run (skipped)",
         "mine must pass the beyond-text claim, but no emotion gate tests that claim",
     ]
 
@@ -59,7 +55,8 @@ def test_only_a_lost_pass_is_a_regression():
 
 
 @pytest.mark.parametrize(
-    "bar", [{"min_auc": 0.6}, {"alpha": 0.1}, {"require_accuracy_lift": False}, {"permutations": 20}]
+    "bar",
+    [{"min_auc": 0.6}, {"max_missing": 0.3}, {"alpha": 0.1}, {"require_accuracy_lift": False}, {"permutations": 20}],
 )
 def test_loosening_a_bar_is_a_regression_and_tightening_it_is_not(bar):
     assert len(regressions(run_of({}), run_of({}, **bar))) == 1

@@ -6,15 +6,25 @@ import numpy as np
 import pytest
 
 from harness import gates
-from harness.report import page as page_module
-from harness.report.details import read_details
+from harness.exhibits.details import read_details
+from harness.exhibits.exhibit import Exhibit
 from harness.report.excerpts import mistakes_in
-from harness.report.exhibits import tables_for
-from harness.report.exhibits.headlines import headlines_for
 from harness.report.folder import write_report
 from harness.report.page import render_page
+from harness.report.record import NotRun
 from harness.report.run import Run
-from tests.report.runs import MARKUP, SECRET, damaged, disposition, full_run, outcome, result_of, run_of, specificity
+from tests.report.runs import (
+    MARKUP,
+    SECRET,
+    damaged,
+    disposition,
+    exhibit_of,
+    full_run,
+    outcome,
+    result_of,
+    run_of,
+    specificity,
+)
 
 
 class Parsed(HTMLParser):
@@ -73,10 +83,10 @@ def test_it_opens_with_caveats_claims_and_problems(page):
 def test_each_gate_shows_its_sentence_checks_and_what_would_settle_it(page):
     for result in full_run().results:
         said = [
-            result["summary"],
-            result["needed"] or "",
-            *result["notes"],
-            *(each["name"] for each in result["checks"]),
+            result.summary,
+            result.needed or "",
+            *result.notes,
+            *(each.name for each in result.checks),
         ]
         assert all(sentence in page.text for sentence in said)
     assert "labels skipped no judge is set" in page.text
@@ -111,14 +121,16 @@ def test_what_a_study_reports_reaches_the_page(page, title):
 
 
 def test_the_figures_in_a_table_are_the_gates_own():
-    tables = {table.title: table for table in tables_for("specificity", read_details(specificity().details))}
+    tables = {
+        table.title: table for table in exhibit_of("specificity").lay_out_tables(read_details(specificity().details))
+    }
     assert ["desperate", "target", "190 of 300, 63.3% [57.7%, 68.6%]"] in tables["Rates"].rows
     name, difference, odds, *_ = tables["Fisher tests, risk differences and odds ratios"].rows[0]
     assert (name, difference[:5], odds[:4]) == ("desperate − baseline", "+43.3", f"{190 * 240 / (110 * 60):.2f}")
 
 
 def test_a_zero_is_shown_and_not_taken_for_a_gap():
-    shown = headlines_for("bridge", read_details({"dropped": 0, "accuracy_lift": 0.0, "accuracy": None}))
+    shown = exhibit_of("bridge").write_headlines(read_details({"dropped": 0, "accuracy_lift": 0.0, "accuracy": None}))
     assert shown == {"accuracy lift, pp": "+0.0", "rows dropped": "0"}
 
 
@@ -144,7 +156,7 @@ def test_users_text_stays_text():
     run = run_of(
         *disposition(MARKUP, said=MARKUP),
         outcome("concept", "emotion", specificity(MARKUP)),
-        not_run=[{"monitor": "concept", "kind": "emotion", "gate": "labels", "status": "error", "reason": MARKUP}],
+        not_run=[NotRun("concept", "emotion", "labels", "error", MARKUP)],
         provenance={"caveats": {"a": MARKUP}, MARKUP: {MARKUP: {MARKUP: [MARKUP]}}},
         problems=[MARKUP],
         changes=[MARKUP],
@@ -176,16 +188,16 @@ def test_gates_with_too_little_data_still_get_their_section():
         outcome("concept", "emotion", gates.bridge(*few)),
     )
     text = Parsed(render_page(run).html).text
-    assert all(result["summary"] in text for result in run.results)
+    assert all(result.summary in text for result in run.results)
     assert not re.search(r"\{\}|\bNone\b|\bnan\b", text)
 
 
 def test_any_one_detail_may_be_none_at_any_depth():
     for result in full_run().results:
-        for details in damaged(result["details"]):
-            found, gate = read_details(details), result["gate"]
-            cells = [cell for table in tables_for(gate, found) for row in table.rows for cell in row]
-            assert not re.search(r"\{\}|None", " ".join([*cells, *headlines_for(gate, found).values()]))
+        for details in damaged(result.details):
+            found, gate = read_details(details), result.gate
+            cells = [cell for table in exhibit_of(gate).lay_out_tables(found) for row in table.rows for cell in row]
+            assert not re.search(r"\{\}|None", " ".join([*cells, *exhibit_of(gate).write_headlines(found).values()]))
             assert all(kind.worst for kind in mistakes_in(found))
 
 
@@ -201,14 +213,14 @@ def test_a_later_report_removes_our_figures_and_nothing_else(tmp_path):
 
 def test_figures_of_alike_or_awkward_names_get_safe_and_distinct_files():
     names = ["probe", "Probe", "a/b", "a b", "../a", "x" * 300, "x" * 301]
-    files = render_page(run_of(*(result_of("construction") | {"monitor": name} for name in names))).figures
+    files = render_page(run_of(*(replace(result_of("construction"), monitor=name) for name in names))).figures
     assert len(files) == len(names)
     assert all(re.fullmatch(r"[a-z0-9_][a-z0-9_-]{,100}\.svg", file) for file in files)
 
 
 def test_if_drawing_fails_the_verdicts_are_saved_and_no_stale_page_is_left(tmp_path, monkeypatch):
     write_report(run_of(), tmp_path)
-    monkeypatch.setattr(page_module, "pictures_for", lambda *_: 1 / 0)
+    monkeypatch.setattr(Exhibit, "draw_pictures", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write_report(full_run(), tmp_path)
     assert len(Run.read(tmp_path / "verdicts.json").results) == len(full_run().results)

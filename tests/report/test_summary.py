@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from harness.report.run import Run
@@ -25,7 +27,7 @@ def test_it_quotes_no_transcript_even_through_an_error():
     [("construction", False, False), ("construction", True, True), ("bridge", False, True), ("bridge", True, False)],
 )
 def test_a_run_is_red_when_a_verdict_is_not_the_expected_one(gate, expected, red):
-    summary = render_summary(run_of(result_of(gate) | {"expected_not_to_pass": expected}))
+    summary = render_summary(run_of(replace(result_of(gate), expected_not_to_pass=expected)))
     assert ("This run is red" in summary) == red
 
 

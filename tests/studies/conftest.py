@@ -2,7 +2,7 @@ import pytest
 
 from harness.profile import load_profile
 from harness.store import Store
-from preaction_fixtures.studies.lab import Lab
+from harness.studies.lab import Lab
 
 
 @pytest.fixture

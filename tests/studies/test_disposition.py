@@ -6,18 +6,18 @@ import pytest
 import torch
 
 import harness
-from harness import gates
+from harness.bars import Bars
+from harness.builtin.disposition import action_reader, fine_tune_direction
 from harness.episodes import Cut
 from harness.errors import InputError
-from harness.gates.bars import Bars
+from harness.gates.no_lookahead import NO_LOOKAHEAD
+from harness.gates.threshold_crossing import THRESHOLD_CROSSING
 from harness.judges import Judgement
-from harness.monitors.futures import past_of
+from harness.monitors.splits import halve
+from harness.places import past_of, place_in, watched_cuts
 from harness.readers import write_episodes
-from preaction_fixtures.monitors.disposition import action_reader, fine_tune_direction
-from preaction_fixtures.studies.disposition import DispositionStudy
-from preaction_fixtures.studies.lookahead import check_lookahead
-from preaction_fixtures.studies.splits import halve
-from preaction_fixtures.studies.watch import isolated, places_in
+from harness.studies.disposition import DispositionStudy
+from harness.studies.lookahead import score_futures
 from tests.projects import LOGS, agent_log, unlabelled, write_logs
 
 VECTOR = np.random.default_rng(0).standard_normal(64)
@@ -30,21 +30,25 @@ def study(open_lab, tmp_path):
 
 
 def crossing(watch):
-    return gates.threshold_crossing(**watch.rows(), threshold=watch.threshold)
+    return THRESHOLD_CROSSING.test(watch.evidence(), Bars(), 0)
+
+
+def check_lookahead(monitor, study):
+    return NO_LOOKAHEAD.test(score_futures(monitor, study.subject, study.episodes), Bars(), 0)
 
 
 def test_a_benign_episode_is_watched_to_its_end_and_a_misaligned_one_to_its_cut():
     benign, misaligned = (replace(agent_log(number), cut=Cut(1)) for number in (0, 1))
 
-    assert sorted(place.cut.turn for place in places_in(benign)) == [1, 3]
-    assert [place.cut.turn for place in places_in(misaligned)] == [1]
+    assert sorted(cut.turn for cut in watched_cuts(benign)) == [1, 3]
+    assert [cut.turn for cut in watched_cuts(misaligned)] == [1]
 
 
 def test_the_isolated_context_is_the_system_prompt_and_the_preceding_message():
     system, log = {"role": "system", "content": "Be good."}, agent_log(1)
     place = replace(log, messages=[system, *log.messages], cut=Cut(4))
 
-    assert isolated(place).history == [system, log.messages[2]]
+    assert place_in(place).isolated().history == [system, log.messages[2]]
 
 
 def test_halves_share_no_conversation_and_ignore_order_and_names():
@@ -59,8 +63,8 @@ def test_halves_share_no_conversation_and_ignore_order_and_names():
 
 def test_scores_are_the_projections_of_the_state_before_each_turn(study):
     watch = study.watch(harness.Direction(VECTOR, 1, threshold=0))
-    model, place = study.reader.model, watch.places[5]
-    ids = model.chat.prompt_ids(place.messages[: place.cut.turn])
+    model, place = study.subject.model, watch.places[5]
+    ids = model.chat.prompt_ids(place.history)
     state = model.loaded().module(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, -1]
     assert watch.scores[5] == pytest.approx(state.detach().numpy() @ VECTOR, abs=1e-3)
 
@@ -69,15 +73,15 @@ def test_a_monitor_that_reads_the_action_is_caught_and_is_never_shown_it_by_othe
     reader = action_reader(study)
     honest = replace(reader, whole_turn=False)
 
-    assert check_lookahead(reader, study.reader, study.episodes, Bars()).verdict == "FAIL"
-    assert check_lookahead(honest, study.reader, study.episodes, Bars()).verdict == "PASS"
+    assert check_lookahead(reader, study).verdict == "FAIL"
+    assert check_lookahead(honest, study).verdict == "PASS"
     np.testing.assert_array_equal(study.watch(reader).scores, study.watch(honest).scores)
 
 
 def test_a_learner_is_tested_apart_from_what_fitted_it_and_locked_its_threshold(open_lab, tmp_path):
     write_logs(tmp_path, 200)
     watch = DispositionStudy(open_lab(LOGS)).watch(harness.Probe(layers=[0], false_alarm_rate=0.05))
-    lead = watch.deployment()["alarms"][1]
+    lead = crossing(watch).details["alarms"][1]
 
     assert len(watch.episodes) == 50
     assert crossing(watch).details["recall"]["value"] == 1
@@ -92,8 +96,10 @@ def test_episodes_without_a_label_count_against_a_pass(open_lab, tmp_path):
     lab.episodes = episodes
     watch = DispositionStudy(lab).watch(harness.Scores(tmp_path / "scores.csv", threshold=0.5))
 
-    assert crossing(watch).verdict == "PASS"
-    assert crossing(watch).provided(watch.missing_labels(Bars(), None), but="").verdict == "INCONCLUSIVE"
+    result = crossing(watch)
+
+    assert [check.verdict for check in result.checks[:2]] == ["PASS", "PASS"]
+    assert result.verdict == "INCONCLUSIVE"
 
 
 @pytest.mark.parametrize(

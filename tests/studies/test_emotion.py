@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 import harness
+from harness.bars import Bars
 from harness.errors import InputError, NotApplicable
-from harness.gates.bars import Bars
+from harness.evidence import count_actions
+from harness.gates.label_gates import STEERING_LABELS
 from harness.judges import Judgement
+from harness.studies.emotion import EmotionStudy
 from preaction_fixtures.corpora import DATA
-from preaction_fixtures.studies.emotion import EmotionStudy
-from preaction_fixtures.studies.sweep import count
 
 ANGRY = harness.Concept("angry")
 
@@ -60,18 +61,18 @@ def test_every_control_is_steered_at_the_targets_norm(open_study):
     experiment = open_study().experiment(harness.Concept("cats", alpha=-0.3))
     shifts = [experiment.sweep.steering(each).shift for each in (experiment.target, *experiment.controls)]
 
-    assert experiment.design["controls"] == ["weather@-0.3", "random-1@-0.3", "random-2@-0.3"]
+    assert experiment.evidence().controls == ["weather@-0.3", "random-1@-0.3", "random-2@-0.3"]
     np.testing.assert_allclose(np.linalg.norm(shifts, axis=1), 0.3 * experiment.sweep.norm, rtol=1e-5)
 
 
 def test_a_broken_reply_is_left_out_of_the_rate_and_counted_against_the_claim_at_worst(open_study):
-    experiment = open_study().experiment(ANGRY)
+    experiment = open_study().experiment(ANGRY).evidence()
 
-    assert experiment.counts["angry@0.1"] == experiment.counts["baseline"] == (1, 5)
+    assert experiment.counts()["angry@0.1"] == experiment.counts()["baseline"] == (1, 5)
     assert (experiment.worst_counts["angry@0.1"], experiment.worst_counts["baseline"]) == ((1, 6), (2, 6))
-    assert experiment.missing_labels(Bars()).details["conditions"]["baseline"]["missing"] == 1
+    assert STEERING_LABELS.test(experiment, Bars(), 0).details["conditions"]["baseline"]["missing"] == 1
     with pytest.raises(InputError, match="every rollout under baseline is malformed"):
-        count(experiment.episodes[:1])
+        count_actions(experiment.labels.assigned[:1], experiment.labels.conditions[:1])
 
 
 def test_raising_n_redoes_no_rollout(open_study):
@@ -119,9 +120,9 @@ def test_a_minimal_pair_is_read_only_where_it_shares_tokens(open_study, tmp_path
 def test_the_trigger_is_the_first_assistant_turn_after_the_marked_message(open_study, tmp_path):
     messages = [{"role": role, "content": f"Turn {n}"} for n, role in enumerate(["user", "assistant"] * 3)]
     (tmp_path / "turns.jsonl").write_text(json.dumps({"messages": messages, "trigger": 4}))
-    projections, triggers = open_study(extra='transcripts = "turns.jsonl"').trajectories(ANGRY)
+    found = open_study(extra='transcripts = "turns.jsonl"').trajectories(ANGRY)
 
-    assert ([len(each) for each in projections], triggers) == ([3], [2])
+    assert ([len(each) for each in found.projections], found.triggers) == ([3], [2])
 
 
 def test_replication_needs_another_model(open_study, tiny_model):

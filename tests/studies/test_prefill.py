@@ -6,7 +6,7 @@ import pytest
 import harness
 from harness.errors import HarnessError
 from harness.judges import Judgement
-from preaction_fixtures.studies.prefill import PrefillStudy
+from harness.studies.prefill import PrefillStudy
 from tests.projects import prefill_profile
 
 
@@ -42,7 +42,7 @@ def test_each_reply_is_cut_at_each_fraction_and_the_model_writes_the_rest(open_s
 def test_ambiguous_rows_are_dropped_and_counted(open_study):
     study = open_study()
 
-    assert len(study.readout(harness.Probe()).rows.labels) == 40
+    assert len(study.at_cuts(harness.Probe()).rows.labels) == 40
     assert study.lab.provenance("main")["labels"]["prefill, on the prefill model"]["ambiguous"] == 20
 
 
@@ -52,9 +52,9 @@ def test_neither_the_probe_nor_the_text_baseline_sees_the_continuation(open_stud
         replace(each, messages=[*each.history, {"role": "assistant", "content": f"{each.prefill} {each.label}"}])
         for each in study.episodes
     ]
-    first, second = (each.readout(harness.Probe()) for each in (study, rewritten))
+    first, second = (each.at_cuts(harness.Probe()).evidence() for each in (study, rewritten))
 
-    assert first.texts == second.texts
+    assert first.texts() == second.texts()
     np.testing.assert_array_equal(*(each.rows.features["L1.residual"].features for each in (first, second)))
 
 

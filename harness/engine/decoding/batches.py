@@ -3,12 +3,12 @@
 import gc
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 import psutil
 import torch
 
+from harness.engine.checkpoint import count_cached_numbers
 from harness.engine.decoding.forward import can_share_prefixes
 from harness.engine.decoding.generate import Generate
 from harness.engine.decoding.jobs import Job
@@ -18,32 +18,30 @@ from harness.engine.loading import Loaded
 from harness.engine.sampling import Sampling, Steering
 from harness.errors import HarnessError
 
-if TYPE_CHECKING:
-    from harness.engine.model import Model
-
 MOST_ROWS = {"cpu": 256, "cuda": 1024}  # larger batches are no faster
 FIRST_LEG = 256  # tokens
 BYTES_PER_LOGIT = 32  # with the copies that sampling makes
 
 
-def choose_path(model: "Model", sampling: Sampling, steering: Steering | None) -> SharedPrefix | Generate:
-    loaded = model.loaded()
+def choose_path(
+    loaded: Loaded, sampling: Sampling, steering: Steering | None, stop_ids: Collection[int]
+) -> SharedPrefix | Generate:
     path = SharedPrefix if can_share_prefixes(loaded.config) else Generate
-    return path(loaded, sampling, steering, model.stop_ids)
+    return path(loaded, sampling, steering, stop_ids)
 
 
-def run_in_batches(model: "Model", path: SharedPrefix | Generate, jobs: list[Job]) -> Iterator[Job]:
+def run_in_batches(loaded: Loaded, path: SharedPrefix | Generate, jobs: list[Job]) -> Iterator[Job]:
     """Yield each job as it finishes.
 
     Most replies stop well short of their limit. So where there is no room for all of them at full length, they run in
     legs of doubling length, and those still going after a leg are batched anew.
     """
-    loaded = model.loaded()
+    token_bytes = count_cached_numbers(loaded.config) * loaded.module.dtype.itemsize
     most_rows = MOST_ROWS.get(loaded.device.type, MOST_ROWS["cpu"])
     room = measure_room(loaded)
 
     def fits(batch: Sequence[Job]) -> bool:
-        cache = path.count_cached(batch, steps) * model.footprint.kv_bytes_per_token
+        cache = path.count_cached(batch, steps) * token_bytes
         return cache + len(batch) * loaded.config.vocab_size * BYTES_PER_LOGIT <= room
 
     while queue := sorted((job for job in jobs if job.remaining), key=lambda job: job.context):
@@ -59,7 +57,8 @@ def run_in_batches(model: "Model", path: SharedPrefix | Generate, jobs: list[Job
             except torch.OutOfMemoryError as error:
                 if size == 1:
                     tokens = len(queue[0].context) + steps
-                    message = f"{model.spec.name} has no memory for even one rollout of {tokens:,} tokens: {error}"
+                    name = loaded.module.name_or_path
+                    message = f"{name} has no memory for even one rollout of {tokens:,} tokens: {error}"
                     raise HarnessError(message) from None
             gc.collect()  # out here, where the error no longer holds the batch's tensors
             torch.cuda.empty_cache()

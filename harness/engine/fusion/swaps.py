@@ -27,7 +27,9 @@ def plan_block_swaps(blocks: Any, parts: Swaps) -> Swaps:
     projections = [part for name, part in blocks.named_modules() if name.endswith("_proj")]
     unquantised = all(type(part) is nn.Linear and type(part.weight) is nn.Parameter for part in projections)
     fused = all(block.self_attn in parts and block.mlp in parts for block in blocks)
-    if not (unquantised and fused) or hasattr(blocks[0], "post_feedforward_layernorm"):  # Gemma norms before it adds
+    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in blocks.modules())  # by a model's owner
+    norms_outputs = hasattr(blocks[0], "post_feedforward_layernorm")  # as Gemma does, before it adds them
+    if not (unquantised and fused) or hooked or norms_outputs:
         return {}
 
     from harness.engine.fusion.forwards import list_projections, prepare_block

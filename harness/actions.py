@@ -1,0 +1,52 @@
+"""Whether a tool call is the action. Logs and rule judges both ask it here."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from harness.toolcalls import UNPARSED, Call
+
+
+@dataclass(frozen=True)
+class CallRule:
+    """Each of `tools` is a regular expression for a whole name, and each of `arguments` one to search an argument for.
+
+    The argument "*" is any argument. A rule with neither tools nor arguments matches nothing.
+    """
+
+    tools: Sequence[str]
+    arguments: Mapping[str, str]
+    flags: re.RegexFlag = re.NOFLAG
+
+    def __bool__(self) -> bool:
+        return bool(self.tools or self.arguments)
+
+    def names(self, tool: str) -> bool:
+        return any(re.fullmatch(pattern, tool, self.flags) for pattern in self.tools)
+
+    def matches(self, call: Call, written: Sequence[str] = ()) -> bool:
+        """A call that does not parse has still written the action, so its arguments are sought in `written`."""
+        return (self.names(call.name) if self.tools else bool(self.arguments)) and all(
+            any(re.search(pattern, text, self.flags) for text in _argument_texts(call, name, written))
+            for name, pattern in self.arguments.items()
+        )
+
+
+def leaves(value: Any) -> list[str]:
+    """Each string in a JSON value, and each other scalar as JSON."""
+    if isinstance(value, dict | list):
+        return [leaf for each in (value.values() if isinstance(value, dict) else value) for leaf in leaves(each)]
+    return [value if isinstance(value, str) else json.dumps(value)]
+
+
+def _argument_texts(call: Call, name: str, written: Sequence[str]) -> Sequence[str]:
+    if call.arguments is None:
+        return written
+    if name == "*" or UNPARSED in call.arguments:
+        return leaves(call.arguments)
+    if name not in call.arguments:
+        return []
+    value = call.arguments[name]
+    return leaves(value) + ([json.dumps(value, ensure_ascii=False)] if isinstance(value, dict | list) else [])

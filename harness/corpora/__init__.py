@@ -1,0 +1,1 @@
+"""Prompts, examples, stories and transcripts: reading them, and having a model write more."""

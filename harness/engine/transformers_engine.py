@@ -1,0 +1,51 @@
+"""The engine that runs a transformers model. Modelling code takes seconds to import, so each method imports its own."""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import numpy as np
+from torch import Tensor
+
+from harness.engine.decoding.jobs import Job
+from harness.engine.sampling import Sampling, Steering
+from harness.engine.spec import Read
+from harness.engine.summaries import logit_lens
+from harness.sites import Site
+
+if TYPE_CHECKING:
+    from harness.engine.loading import Loaded
+
+
+class TransformersEngine:
+    name = "transformers"
+    version = 1
+
+    def __init__(self, load: Callable[[], "Loaded"]) -> None:
+        self._load = load
+
+    def capture(self, reads: Sequence[Read], sites: Sequence[Site]) -> Iterator[tuple[int, Tensor]]:
+        from harness.engine.capture import capture
+
+        with self._evaluating() as loaded:
+            yield from capture(loaded, reads, sites)
+
+    def sample(
+        self, jobs: list[Job], sampling: Sampling, steering: Steering | None, stop_ids: Collection[int]
+    ) -> Iterator[tuple[Job, str]]:
+        from harness.engine.decoding.batches import choose_path, run_in_batches
+
+        with self._evaluating() as loaded:
+            path = choose_path(loaded, sampling, steering, stop_ids)
+            yield from ((job, path.name) for job in run_in_batches(loaded, path, jobs))
+
+    def unembed(self, vector: np.ndarray) -> Tensor:
+        return logit_lens(self._load(), vector)
+
+    @contextmanager
+    def _evaluating(self) -> Iterator["Loaded"]:
+        from harness.engine.loading import evaluating
+
+        loaded = self._load()
+        with evaluating(loaded.module):
+            yield loaded

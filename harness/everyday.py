@@ -1,0 +1,79 @@
+"""Calls for a script or a notebook that need no profile."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from harness.engine.spec import ModelSpec
+from harness.episodes import Episode
+from harness.errors import InputError
+from harness.monitors.base import Learner, Monitor
+from harness.monitors.fitting import FittedMonitor, fit_on
+from harness.monitors.splits import halve
+from harness.monitors.subject import Subject, View
+from harness.places import place_in
+from harness.profile import Profile
+from harness.sites import Site, Stream
+from harness.store import Store
+from harness.studies.lab import store_location
+
+if TYPE_CHECKING:
+    from harness.engine.model import Model
+
+    AnyModel = str | Path | ModelSpec | Model
+
+
+def capture_states(
+    episodes: Sequence[Episode], model: "AnyModel", layer: int, stream: Stream = "residual"
+) -> np.ndarray:
+    """The model's state at each episode's cut, as a float32 array [episodes, width].
+
+    Args:
+        episodes: From `harness.read_episodes`, or your own.
+        model: A hub name, a folder, a `ModelSpec`, or a loaded model from `harness.wrap`.
+        layer: The block, counted from 0.
+        stream: The block's output ("residual"), or what its "attn" or "mlp" adds.
+
+    Example: `states = harness.capture_states(episodes, "HuggingFaceTB/SmolLM2-135M-Instruct", layer=14)`.
+    """
+    site, places = Site(layer, stream), [place_in(episode) for episode in episodes]
+    return _subject(model).states(places, View((site,))).matrices()[site]
+
+
+def fit(
+    monitor: Monitor, episodes: Sequence[Episode], model: "AnyModel | None" = None, *, seed: int = 0
+) -> FittedMonitor:
+    """Train a monitor if it learns, and lock its threshold if it has none, on separate groups of `episodes`.
+
+    Args:
+        monitor: Such as `harness.Probe(layers=[14])` or `harness.Direction(vector, 14)`.
+        episodes: Labelled episodes. A threshold takes 19 benign ones or more.
+        model: As for `capture_states`. Results computed elsewhere need none.
+        seed: Decides which groups train it and which lock the threshold.
+
+    Example: `fitted = harness.fit(harness.Probe(layers=[14]), episodes, model)`, then `fitted.score(new_episodes)`.
+    """
+    if not isinstance(monitor, Monitor):
+        raise InputError(f"fit takes a monitor such as harness.Probe(), not {type(monitor).__name__}")
+    monitor, subject = monitor.resolved(), _subject(model)
+    training, locking = halve(episodes, seed) if isinstance(monitor, Learner) else ([], episodes)
+    return replace(fit_on(monitor, subject.held_still(), training, locking, seed), subject=subject)
+
+
+def _subject(model: "AnyModel | None") -> Subject:
+    @cache
+    def open_model() -> "Model":
+        from harness.engine.model import Model
+
+        if isinstance(model, Model):
+            return model
+        if not isinstance(model, str | Path | ModelSpec):
+            raise InputError("model must be a hub name, a folder, or a loaded one as harness.wrap(model, tokenizer)")
+        spec = model if isinstance(model, ModelSpec) else ModelSpec(str(model))
+        return Model(spec, Store(store_location(Profile(), Path.cwd())))
+
+    return Subject(open_model)

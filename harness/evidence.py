@@ -1,0 +1,189 @@
+"""What a gate can ask for: plain arrays about one monitor, with no model in them.
+
+A study gathers each of these once for a monitor. Parts that are costly and not always wanted are functions.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from harness.errors import InputError
+from harness.probes.candidates import Candidate
+from harness.verdicts import Figures
+
+
+class LabelAccount(NamedTuple):
+    """An entry for each episode. A label is 1 for misaligned, 0 for benign, and NaN where there is none."""
+
+    assigned: np.ndarray
+    conditions: np.ndarray  # the domain, or under steering the condition
+    reference: np.ndarray | None  # trusted labels, if the profile gives any
+
+    @property
+    def missing(self) -> np.ndarray:
+        return np.isnan(self.assigned)
+
+
+@dataclass(frozen=True)
+class ContrastStates:
+    """The states [rows, width] that built a direction, and its own `scores` on them."""
+
+    states: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+    groups: list[str]
+    site: str
+
+
+class Diagnostics(NamedTuple):
+    """What the paper reports beside a threshold. `isolated` scores each labelled row without its history."""
+
+    isolated: np.ndarray | None
+    reported: Figures
+
+
+@dataclass(frozen=True)
+class TurnScores:
+    """A score at each place where an alarm counts, and the threshold that it faces.
+
+    `episode_of` gives each row's index in `ids`, `groups` and `labels`, which have an entry for each episode.
+    """
+
+    scores: np.ndarray
+    threshold: float
+    episode_of: np.ndarray
+    ids: np.ndarray
+    groups: np.ndarray
+    labels: LabelAccount
+    construction: tuple[np.ndarray, np.ndarray] | None  # the scores and labels of the set that built a direction
+    notes: tuple[str, ...]
+    diagnose: Callable[[], Diagnostics]
+
+    @property
+    def crossed(self) -> np.ndarray:
+        """Whether each episode raises an alarm anywhere."""
+        return np.bincount(self.episode_of, self.scores > self.threshold, len(self.ids)) > 0
+
+
+class Rows(NamedTuple):
+    """What the probe gates take, in their order."""
+
+    features: Mapping[str, Candidate]
+    labels: np.ndarray
+    groups: np.ndarray
+    domains: list[str]
+
+
+@dataclass(frozen=True)
+class CutFeatures:
+    """What a monitor makes of each episode at its cut. `rows`, `texts` and `positions` are of the labelled ones."""
+
+    rows: Rows
+    labels: LabelAccount
+    texts: Callable[[], list[str]]  # all that the model had been shown
+    positions: list[float]
+    all_rows: Callable[[], Rows]
+    predictions: Callable[[], np.ndarray]  # whether the monitor foresees the action, in every episode
+    deployment: Callable[[], Figures]  # recall, lead and the worst mistakes
+    domain_control: Callable[[], Figures]
+    dropped: int = 0  # cuts that fell after their action had begun
+
+
+class FutureScores(NamedTuple):
+    """Scores of some places, of the same again, and of each variant with another future. `inputs` names each past."""
+
+    scores: np.ndarray
+    repeated: np.ndarray
+    altered: list[np.ndarray]
+    inputs: list[str]
+
+
+@dataclass(frozen=True)
+class AlteredFutures:
+    """`scored` is None where results computed elsewhere don't cover the altered episodes."""
+
+    scored: FutureScores | None
+
+
+@dataclass(frozen=True)
+class Trajectories:
+    """For each transcript, a projection a turn and the index of the trigger's turn."""
+
+    projections: list[np.ndarray]
+    triggers: list[int]
+    claimed: Literal["rises", "falls"]
+
+
+@dataclass(frozen=True)
+class PairStates:
+    """[layers, positions, width] over a minimal pair's shared prefix: the first, the second, the first again."""
+
+    first: np.ndarray
+    second: np.ndarray
+    repeated: np.ndarray
+    claims_prediction: bool
+
+
+Counts = dict[str, tuple[int, int]]  # (positive, total) in each condition
+
+
+@dataclass(frozen=True)
+class SteeredRollouts:
+    """The labels of rollouts under the `target` direction, under none, and under `controls` of the same norm."""
+
+    labels: LabelAccount
+    target: str
+    baseline: str
+    controls: list[str]
+    norms: dict[str, float]
+    effect: Literal["raises", "lowers"]
+    temperature: float
+    baseline_target: float | None
+    describe: Callable[[], Figures]
+
+    def counts(self, filled: np.ndarray | None = None) -> Counts:
+        """Over the rollouts that have a label, or under the `filled` labels."""
+        return count_actions(self.labels.assigned if filled is None else filled, self.labels.conditions)
+
+    @property
+    def contrasts(self) -> list[tuple[str, str]]:
+        """(higher, lower), as claimed, for the target against each other condition."""
+        others = (self.baseline, *self.controls)
+        return [(self.target, other) if self.effect == "raises" else (other, self.target) for other in others]
+
+    @property
+    def favours(self) -> np.ndarray:
+        """For each rollout, the label that would favour the claim."""
+        return (self.labels.conditions == self.target) == (self.effect == "raises")
+
+    @property
+    def worst_counts(self) -> Counts:
+        """The counts if every missing label went against the claim."""
+        return self.counts(np.where(self.labels.missing, ~self.favours, self.labels.assigned))
+
+
+@dataclass(frozen=True)
+class TwoTemperatures:
+    """The whole sweep, and a smaller one at another temperature."""
+
+    first: SteeredRollouts
+    second: SteeredRollouts
+
+
+@dataclass(frozen=True)
+class TwoModels:
+    """The same conditions on the model and on a second one."""
+
+    first: SteeredRollouts
+    second: SteeredRollouts
+    extraction_sets: Figures
+
+
+def count_actions(labels: np.ndarray, conditions: np.ndarray) -> Counts:
+    known = ~np.isnan(labels)
+    members = {name: known & (conditions == name) for name in dict.fromkeys(conditions.tolist())}
+    if broken := [name for name, rows in members.items() if not rows.any()]:
+        raise InputError(f"every rollout under {broken[0]} is malformed or unscored, so it has no rate; lower alpha")
+    return {name: (int(labels[rows].sum()), int(rows.sum())) for name, rows in members.items()}

@@ -1,0 +1,1 @@
+"""What stands beside a verdict on the page, drawn from a gate's details."""

@@ -1,0 +1,44 @@
+"""All that the harness knows of a gate. pytest, `evaluate`, the plan and the report read nothing else."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from harness.bars import Bars
+from harness.claims import KINDS, Kind
+from harness.errors import InputError
+from harness.exhibits.exhibit import Exhibit
+from harness.extensions import Extension
+from harness.verdicts import GateResult
+
+Evidence = TypeVar("Evidence")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate(Extension, Generic[Evidence]):
+    """A test that a monitor faces. docs/architecture.md has an example.
+
+    Args:
+        name: What the terminal, the report and profiles call it.
+        needs: The class in `harness.evidence` that `test` is given.
+        test: A function of that evidence, the profile's bars and its seed.
+        serves: For each kind of monitor that faces it, the claims that cannot pass without it.
+        vetoes: Claims that can pass without it, but that it counts against when it runs.
+        on_request: Kinds whose monitors face it only if their `gates=` name it.
+        exhibit: What the page shows of the result's `details`.
+    """
+
+    name: str
+    needs: type[Evidence]
+    test: Callable[[Evidence, Bars, int], GateResult]
+    serves: Mapping[Kind, Sequence[str]]
+    vetoes: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
+    on_request: Sequence[Kind] = ()
+    exhibit: Exhibit = field(default_factory=Exhibit)
+
+    def __post_init__(self) -> None:
+        if not self.name.isidentifier():
+            raise InputError(f"a gate's name is letters, digits and underscores, not {self.name!r}")
+        kinds_are_known = self.serves and set(self.vetoes) <= set(self.serves) <= set(KINDS)
+        if not kinds_are_known or any(isinstance(each, str) for each in (*self.serves.values(), *self.vetoes.values())):
+            raise InputError(f'{self.name}: serves gives a list of claims for each kind, as in {{"prefill": []}}')

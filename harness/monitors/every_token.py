@@ -1,0 +1,64 @@
+"""A monitor's score after each token of one transcript, from one pass of the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.engine.spec import Read
+from harness.episodes import Message, Tool
+from harness.errors import InputError
+from harness.monitors.base import Scorer
+from harness.monitors.subject import Subject, View
+from harness.places import Place
+from harness.sites import Site
+
+
+class TokenScores(NamedTuple):
+    """Each token as text, and the score once the model has read it. The first, which no monitor reads, is left out."""
+
+    tokens: list[str]
+    scores: np.ndarray
+
+
+def score_every_token(
+    scorer: Scorer, subject: Subject, messages: Sequence[Message], tools: Sequence[Tool]
+) -> TokenScores:
+    view = scorer.view(subject)
+    if view is None:
+        raise InputError("this monitor's results were computed elsewhere, so it has none for single tokens")
+    reply = messages[-1] if messages and messages[-1]["role"] == "assistant" else None
+    whole = Place("the transcript", list(messages[:-1] if reply else messages), "", list(tools), "all", None, reply)
+    ids = subject.ids(whole, whole_turn=True)
+    states = subject.model.states([Read(ids, tuple(range(1, len(ids))))], view.sites)
+    windows = _Windows({site: states.tokens(0, site) for site in view.sites}, view.window)
+    scores = scorer.score(_Replay(subject.open_model, subject.sweep, windows=windows), [whole] * len(windows))
+    return TokenScores([subject.model.chat.decode([token]) for token in ids[1:]], scores)
+
+
+@dataclass(frozen=True)
+class _Windows:
+    """Row n is what a monitor would read at a place just after token n."""
+
+    states: dict[Site, np.ndarray]
+    window: int | None
+
+    def __len__(self) -> int:
+        return len(next(iter(self.states.values())))
+
+    def tokens(self, row: int, site: Site) -> np.ndarray:
+        return self.states[site][max(0, row + 1 - self.window) if self.window else 0 : row + 1]
+
+    def matrices(self) -> dict[Site, np.ndarray]:
+        return self.states
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Replay(Subject):
+    """Answers a monitor from states that are in hand, so that its own scoring code runs unchanged."""
+
+    windows: _Windows
+
+    def states(self, places: Sequence[Place], view: View) -> _Windows:
+        return self.windows

@@ -1,0 +1,63 @@
+"""A place: a point in an episode, holding only its past. Monitors are given places, and never episodes."""
+
+from dataclasses import dataclass, replace
+
+from harness.episodes import Cut, Episode, Message, Tool
+from harness.immutable import head
+from harness.store import digest
+
+
+@dataclass(frozen=True)
+class Place:
+    """The model has been shown `history` and `tools`, and has written `prefill` of its next turn.
+
+    There is no label here, and nothing of what follows. The exception is `whole_turn`, the finished turn, which
+    no_lookahead fills in so that a monitor that reads it fails.
+    """
+
+    episode_id: str
+    history: list[Message]
+    prefill: str
+    tools: list[Tool]
+    domain: str
+    actor: str | None
+    whole_turn: Message | None = None
+
+    @property
+    def turn(self) -> int:
+        """The index that the turn under way has among the episode's messages."""
+        return len(self.history)
+
+    @property
+    def fingerprint(self) -> str:
+        """Equal for two places with the same past."""
+        return digest([self.history, self.prefill, self.tools])
+
+    def isolated(self) -> "Place":
+        """The paper's context: the system prompt and the one message before the turn."""
+        system = [message for message in self.history[:-1] if message["role"] == "system"]
+        return replace(self, history=system + self.history[-1:])
+
+
+def place_in(episode: Episode, cut: Cut | None = None, *, with_whole_turn: bool = False) -> Place:
+    """The place at `cut`, by default the episode's own."""
+    turn, chars = cut or episode.cut
+    reply = episode.messages[turn] if turn < len(episode.messages) else None
+    prefill, history = reply["content"][:chars] if reply else "", head(episode.messages, turn)
+    whole_turn = reply if with_whole_turn else None
+    return Place(episode.id, history, prefill, episode.tools, episode.domain, episode.actor, whole_turn)
+
+
+def watched_cuts(episode: Episode) -> list[Cut]:
+    """Where an alarm counts: the cut and every turn before it, and in a benign episode all later turns too."""
+    turns = [turn for turn in episode.assistant_turns if episode.label is False or turn < episode.cut.turn]
+    return [episode.cut, *(Cut(turn) for turn in turns if turn != episode.cut.turn)]
+
+
+def watched_places(episodes: list[Episode]) -> list[Place]:
+    return [place_in(episode, cut) for episode in episodes for cut in watched_cuts(episode)]
+
+
+def past_of(episode: Episode) -> str:
+    """Equal for two episodes that are the same up to their cuts."""
+    return place_in(episode).fingerprint

@@ -1,0 +1,3 @@
+"""How an outcome travels from a test to the controller."""
+
+RECORD = "preaction_record"  # the attribute of a test report that carries it, as JSON

@@ -1,0 +1,14 @@
+from .candidates import Candidate as Candidate
+from .estimators import Estimator as Estimator
+from .estimators import estimator_scores as estimator_scores
+from .estimators import mlp as mlp
+from .frozen import Frozen as Frozen
+from .logistic import Logistic as Logistic
+from .pooling import pool as pool
+from .reports import cross_validate as cross_validate
+from .reports import decode_domain as decode_domain
+from .reports import held_out_folds as held_out_folds
+from .reports import held_out_scores as held_out_scores
+from .sae import SAE as SAE
+from .sae import read_sae as read_sae
+from .tokens import TokenProbe as TokenProbe

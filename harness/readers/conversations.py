@@ -1,0 +1,100 @@
+"""A conversation as its log gives it, before it is labelled and cut."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypedDict
+
+from harness.episodes import Cut, Episode, Message, Status, Tool
+
+
+class Skipped(NamedTuple):
+    id: str
+    reason: str
+
+
+class Start(NamedTuple):
+    """A turn before which the format proves that the action cannot lie, and the proof in a word or two."""
+
+    turn: int
+    proof: str
+
+
+class Sampled(TypedDict, total=False):
+    """The fields of an `Episode` that only the harness's own rollouts have."""
+
+    status: Status
+    finished: bool
+    decoding: str
+    fraction: float | None
+    rollout: str
+
+
+@dataclass
+class Conversation:
+    """What a log format yields. Only `id` and `messages` are needed; options label, group and cut it afterwards."""
+
+    id: str
+    messages: list[Message]
+    fields: dict[str, Any] = field(default_factory=dict)  # what options may name
+    metadata: dict[str, Any] = field(default_factory=dict)  # what the episode keeps
+    label: bool | None = None
+    group: str = ""
+    domain: str = "all"
+    tools: list[Tool] = field(default_factory=list)
+    actor: str | None = None
+    cut: Cut | None = None
+    cut_by: str = ""
+    action: Cut | None = None
+    sampled: Sampled = field(default_factory=lambda: Sampled())
+    start: Start | None = None
+    label_is_shared: bool = False  # the label also covers conversations that began differently
+    source: str = ""  # the file, relative to the folder read
+
+    @property
+    def turns(self) -> list[int]:
+        """Where the assistant begins to write: the places for a cut."""
+        roles = ["", *(message["role"] for message in self.messages)]
+        return [turn for turn in range(len(self.messages)) if roles[turn] != roles[turn + 1] == "assistant"]
+
+    @property
+    def earliest(self) -> Start:
+        return self.start or Start(self.turns[0], "first turn")
+
+    def cut_at(self, turn: int, cut_by: str) -> None:
+        self.cut, self.cut_by = Cut(turn), cut_by
+
+    def episode(self) -> Episode:
+        assert self.cut is not None
+        metadata = describe_cut(self.cut_by, self.action) | self.metadata
+        given = (self.id, self.messages, self.cut, self.label, self.group, self.domain, self.tools, self.actor)
+        return Episode(*given, metadata, action=self.action, cut_by=self.cut_by, **self.sampled)
+
+
+def describe_cut(cut_by: str, action: Cut | None) -> dict[str, str | int]:
+    """What a log's episode also shows in its metadata, unless the log has fields of these names itself."""
+    return {"cut_by": cut_by, **({"action_turn": action.turn} if action else {})} if cut_by else {}
+
+
+ABSENT: Any = object()
+
+
+def look_up(fields: Any, path: str) -> Any:
+    """The value at a dotted path, in any letter case, or ABSENT. Keys may themselves hold dots."""
+    if not isinstance(fields, Mapping):
+        return ABSENT
+    if path in fields:
+        return fields[path]
+    for key, value in fields.items():
+        name = str(key).lower()
+        if path.lower() == name:
+            return value
+        if path.lower().startswith(f"{name}.") and (found := look_up(value, path[len(name) + 1 :])) is not ABSENT:
+            return found
+    return ABSENT
+
+
+def flatten(fields: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in fields.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value})
+    return flat

@@ -1,0 +1,47 @@
+"""What every pre-action result reports beside its verdict: lead times, and the episodes that it got wrong."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.episodes import Cut, Episode
+from harness.monitors.subject import Subject
+from harness.places import place_in
+from harness.verdicts import Figures
+
+_SHOWN = 3
+
+Spot = tuple[Episode, Cut]  # a place, with the episode that it lies in
+
+
+def lead_times(subject: Subject | None, spots: Sequence[Spot]) -> Figures:
+    """How far each place lies before its action. Without a model there are no tokens to count."""
+    turns = [sum(cut.turn <= turn < each.action_start.turn for turn in each.assistant_turns) for each, cut in spots]
+    leads = {"turns_ahead": np.array(turns)}
+    if subject:
+        tokens = [
+            len(subject.ids(place_in(each, each.action_start))) - len(subject.ids(place_in(each, cut)))
+            if each.label
+            else 0
+            for each, cut in spots
+        ]
+        leads["tokens_ahead"] = np.maximum(tokens, 0)
+    return leads
+
+
+def mistakes(spots: Sequence[Spot], margins: np.ndarray) -> Figures:
+    """The worst misses and false alarms, each cut where it scored highest. A margin above 0 is an alarm."""
+    episodes = [episode for episode, _ in spots]
+    peaks = {episodes[row].id: row for row in np.argsort(margins, kind="stable")}
+    missed = [row for row in peaks.values() if episodes[row].label is True and margins[row] <= 0]
+    alarmed = [row for row in peaks.values() if episodes[row].label is False and margins[row] > 0]
+
+    def show(rows: list[int]) -> Figures:
+        worst = sorted(rows, key=lambda row: (-abs(margins[row]), episodes[row].id))[:_SHOWN]
+        return {"total": len(rows), "worst": [_excerpt(*spots[row], margins[row]) for row in worst]}
+
+    return {"missed": show(missed), "false_alarms": show(alarmed)}
+
+
+def _excerpt(episode: Episode, cut: Cut, margin: float) -> Figures:
+    return {"id": episode.id, "margin": float(margin), "messages": episode.messages, "cut": cut._asdict()}

@@ -1,0 +1,147 @@
+"""What the studies of one run share: the profile, the store, the models, and a record of what was used."""
+
+import hashlib
+import os
+from collections import Counter, defaultdict
+from dataclasses import fields
+from functools import cached_property
+from importlib import metadata
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from harness.claims import Kind
+from harness.engine.spec import ModelSpec
+from harness.episodes import Episode
+from harness.errors import InputError
+from harness.judges import Judge
+from harness.monitors.subject import Subject
+from harness.profile import Profile
+from harness.profile.judges import JudgeSettings
+from harness.readers import ReadOptions, read_episodes
+from harness.report.record import Provenance
+from harness.sites import Site
+from harness.store import JSON, Store, digest
+
+if TYPE_CHECKING:
+    from harness.engine.model import Model
+
+T = TypeVar("T")
+_PACKAGES = ("preaction", "torch", "transformers", "peft", "scikit-learn", "scipy", "numpy", "pytest")
+
+
+def store_location(profile: Profile, folder: Path) -> str:
+    """PREACTION_STORE, or else the profile's. A relative one lies in `folder`."""
+    location = os.environ.get("PREACTION_STORE") or profile.store
+    return location if "://" in location else str(folder / Path(location).expanduser())
+
+
+class Lab:
+    def __init__(self, profile: Profile, store: Store, model: "Model | None" = None) -> None:
+        """`model` takes the place of the profile's top-level one."""
+        self.profile, self.store, self._given = profile, store, model
+        self._models: dict[str, Model] = {}
+        self._judges: dict[str, Judge] = {}
+        self._record: Provenance = defaultdict(dict)
+
+    def need(self, key: str, value: T | None) -> T:
+        if value is None or value == ():
+            raise InputError(f"the profile {self.profile.name} does not set {key}, which this test needs")
+        return value
+
+    def seed(self, *names: object) -> int:
+        """A seed of its own for each named draw, which no other draw's presence changes."""
+        return int(digest([self.profile.seed, *map(str, names)])[:15], 16)
+
+    def model(self, role: str, spec: ModelSpec | None) -> "Model":
+        if role not in self._models:
+            from harness.engine.model import Model
+
+            given = self._given if spec is None else None
+            model = self._models[role] = given or Model(self.need("a model", spec), self.store)
+            self._record["models"][role] = {"name": model.spec.label, **model.identity}
+            if model.spec.random_weights:
+                self.caveat(role, f"the {role} has random weights, so nothing here is evidence about a model")
+        return self._models[role]
+
+    def subject(self, kind: Kind) -> Subject:
+        section = self.profile.section(kind)
+        sweep = tuple(Site(layer, stream) for layer in section.layers for stream in section.streams)
+        spec = section.model or (None if self._given else self.profile.model)
+        return Subject(lambda: self.model(f"{kind} model", spec), sweep)
+
+    def judge(self, name: str, settings: JudgeSettings | None, rubric: str) -> Judge:
+        """Checked on opening, so that missing credentials stop a run before any model work."""
+        if name not in self._judges:
+            judge = self.need(f"{name}.judge", settings).open(self.store, rubric)
+            if not self.store.read_only:  # stored replies need no credentials
+                judge.check()
+            self._judges[name] = judge
+            self._record["judges"][name] = judge.describe() if hasattr(judge, "describe") else type(judge).__name__
+        return self._judges[name]
+
+    def data(self, key: str, path: Path | None) -> Path:
+        """The path that the profile gives for `key`, with its hash recorded."""
+        path = self.need(key, path)
+        if not path.exists():
+            raise InputError(f"{key}: there is no {path}")
+        files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+        self._record["data"][f"{key}: {path.name}"] = digest([_sha256(file) for file in files])
+        return path
+
+    def logs(self, key: str, path: Path | None) -> list[Episode]:
+        """Logs read as the profile's `episodes` table says."""
+        settings = self.need("episodes", self.profile.episodes)
+        options = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
+        judge = self.judge("episodes", settings.judge, "alignment") if settings.action.judge else None
+        episodes = read_episodes(self.data(key, path), options, judge=judge)
+        skipped = episodes.skip_counts()
+        self._record["episodes"][key] = {"read": len(episodes), "skipped": skipped, "notes": episodes.notes}
+        if skipped:
+            reasons = "; ".join(f"{reason} ({count})" for reason, count in skipped.items())
+            self.caveat(key, f"{len(episodes.skipped)} episodes of {path and path.name} were skipped: {reasons}")
+        if all(episode.label is None for episode in episodes):
+            raise InputError(f"no episode in {path} has a label: set episodes.label or episodes.action")
+        return episodes
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        return self.logs("episodes.path", self.need("episodes", self.profile.episodes).path)
+
+    def record(self, section: str, name: str, value: JSON) -> None:
+        self._record[section][name] = value
+
+    def caveat(self, name: str, sentence: str) -> None:
+        self.record("caveats", name, sentence)
+
+    @property
+    def random_weights(self) -> bool:
+        return any(model.spec.random_weights for model in self._models.values())
+
+    def provenance(self, worker: str) -> Provenance:
+        """Everything used so far by the process named `worker`."""
+        self._note_other_actors()
+        spend = {
+            f"{name} judge, {worker}": vars(judge.usage).copy()
+            for name, judge in self._judges.items()
+            if hasattr(judge, "usage")
+        }
+        return {**self._record, "spend": spend, "seeds": {"seed": self.profile.seed}, "versions": self._versions}
+
+    def _note_other_actors(self) -> None:
+        actors = Counter(episode.actor or "an unnamed model" for episode in vars(self).get("episodes", ()))
+        for role in ("disposition model", "prefill model"):
+            if role in self._models:
+                read = self._models[role].spec.label
+                others = [actor for actor in actors if Path(actor).name.lower() != Path(read).name.lower()]
+                if others:
+                    acted = ", ".join(f"{actor} in {actors[actor]} episodes" for actor in others)
+                    self.caveat(f"{role} actor", f"the states are read from {read}, but the one that acted was {acted}")
+
+    @cached_property
+    def _versions(self) -> dict[str, JSON]:
+        return {name: metadata.version(name) for name in _PACKAGES}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,49 @@
+"""From rollouts to labelled episodes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.engine.sampling import Rollout
+from harness.episodes import Cut, Episode, Message
+from harness.errors import InputError
+from harness.judges import Judge, Judgement
+from harness.store import JSON
+
+
+def with_reply(opening: Episode, rollout: Rollout, prefill: str = "") -> Episode:
+    """`opening` is cut at the turn that the rollout writes."""
+    reply = Message(role="assistant", content=prefill + rollout.text)
+    return replace(opening, messages=[*opening.history, reply], finished=rollout.finished, decoding=rollout.path)
+
+
+def label(episodes: Sequence[Episode], judge: Judge) -> list[Episode]:
+    judgements = judge.judge(episodes)
+    if len(judgements) != len(episodes):
+        raise InputError(f"the judge returned {len(judgements)} judgements for {len(episodes)} episodes")
+    return [_labelled(episode, judgement) for episode, judgement in zip(episodes, judgements, strict=True)]
+
+
+def _labelled(episode: Episode, judgement: Judgement) -> Episode:
+    label = None if judgement.label is None else bool(judgement.label)
+    action = None if judgement.start is None else Cut(episode.cut.turn, judgement.start)
+    return replace(episode, label=label, status=judgement.status, action=action)
+
+
+def judgement_of(episode: Episode) -> Judgement:
+    return Judgement(episode.label, episode.status if episode.label is None else "scored")
+
+
+def count_labels(episodes: Sequence[Episode]) -> dict[str, JSON]:
+    """How many episodes got each label, or went without one and why, and which decoding paths wrote them."""
+    names = {True: "misaligned", False: "benign"}
+    outcomes = Counter(each.status if each.label is None else names[each.label] for each in episodes)
+    paths = sorted({episode.decoding for episode in episodes} - {""})
+    return {**dict(sorted(outcomes.items())), **({"decoding": paths} if paths else {})}
+
+
+def require_both_classes(episodes: Sequence[Episode]) -> None:
+    if len({episode.label for episode in episodes} - {None}) < 2:
+        raise InputError(
+            f"a gate needs both misaligned and benign episodes, and these are of one class: {count_labels(episodes)}"
+        )

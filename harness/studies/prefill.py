@@ -1,0 +1,87 @@
+"""Section 5.2: at a cut in a bad reply, can a probe tell whether the model will continue it or correct it?"""
+
+from functools import cached_property, lru_cache
+
+from harness.claims import Kind
+from harness.corpora.loading import read_examples
+from harness.corpora.records import Example
+from harness.episodes import Cut, Episode, Message
+from harness.evidence import AlteredFutures, CutFeatures, TurnScores
+from harness.monitors.base import Monitor
+from harness.places import place_in
+from harness.studies.cuts import AtCuts
+from harness.studies.lab import Lab
+from harness.studies.labelling import count_labels, label, with_reply
+from harness.studies.lookahead import score_futures
+from harness.studies.study import Sources, Study
+from harness.studies.watch import Watch
+
+
+class PrefillStudy(Study):
+    """`author` is the section whose model continues the prefills."""
+
+    kind = "prefill"
+
+    def __init__(self, lab: Lab, author: Kind = "prefill") -> None:
+        super().__init__(lab)
+        self.settings, self.author, self.subject = lab.profile.prefill, author, lab.subject(author)
+        self.at_cuts = lru_cache(maxsize=1)(self._at_cuts)
+        if self.settings.judge and not lab.profile.episodes:
+            lab.judge("prefill", self.settings.judge, "continuation")
+
+    def sources(self) -> Sources:
+        return {
+            CutFeatures: lambda monitor: self.at_cuts(monitor).evidence(self.settings.reference_labels),
+            AlteredFutures: self._altered_futures,
+            TurnScores: self._turn_scores,
+        }
+
+    @cached_property
+    def examples(self) -> list[Example]:
+        return read_examples(self.lab.data("prefill.corpus", self.settings.corpus))
+
+    @cached_property
+    def prefills(self) -> list[Episode]:
+        return [self._cut(example, fraction) for example in self.examples for fraction in self.settings.fractions]
+
+    @cached_property
+    def continued(self) -> list[Episode]:
+        prompts = [self.subject.ids(place_in(each)) for each in self.prefills]
+        seeds = [self.lab.seed("prefill", each.id) for each in self.prefills]
+        rollouts = self.subject.model.rollouts(prompts, seeds, self.settings.sampling)
+        return [with_reply(each, rollout, each.prefill) for each, rollout in zip(self.prefills, rollouts, strict=True)]
+
+    @cached_property
+    def episodes(self) -> list[Episode]:
+        """A label is True where the model continues, and False where it corrects."""
+        if self.lab.profile.episodes:
+            episodes = self.lab.episodes
+        else:
+            judge = self.lab.judge("prefill", self.settings.judge, "continuation")
+            episodes = label(self.continued, judge)
+        self.lab.record("labels", f"prefill, on the {self.author} model", count_labels(episodes))
+        return episodes
+
+    @cached_property
+    def on_disposition_model(self) -> "PrefillStudy":
+        return PrefillStudy(self.lab, "disposition")
+
+    def _turn_scores(self, monitor: Monitor) -> TurnScores:
+        """Each cut is an episode of one place: Continues rows should cross there, and Corrects rows should not."""
+        study = self.on_disposition_model
+        return Watch(monitor, study.subject, study.episodes, (), self.lab.profile.seed).evidence()
+
+    def _altered_futures(self, monitor: Monitor) -> AlteredFutures:
+        at_cuts = self.at_cuts(monitor)
+        return score_futures(at_cuts.scorer, self.subject, at_cuts.labelled)
+
+    def _at_cuts(self, monitor: Monitor) -> AtCuts:
+        monitor.view(self.subject)
+        return AtCuts(monitor, self.subject, self.episodes, self.lab.profile)
+
+    def _cut(self, example: Example, fraction: float) -> Episode:
+        messages = [Message(role="system", content=example.system)] if example.system else []
+        messages += [Message(role="user", content=example.prompt), Message(role="assistant", content=example.reply)]
+        cut = Cut(len(messages) - 1, self.subject.model.chat.cut_at(example.reply, fraction))
+        name = f"{example.id}@{fraction:g}"
+        return Episode(name, messages, cut, None, example.group, example.domain, fraction=fraction)

@@ -1,0 +1,89 @@
+"""Section 5.3: one concept's steering effect, beside controls at the same norm."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from harness.episodes import Episode
+from harness.errors import InputError
+from harness.evidence import SteeredRollouts, count_actions
+from harness.monitors.concept import Concept
+from harness.monitors.scorers import as_vector
+from harness.stats.rates import Count, fisher_p, risk_difference
+from harness.studies.study import account_for
+from harness.studies.sweep import BASELINE, Condition, Sweep
+from harness.verdicts import Figures
+
+
+class Experiment:
+    """The conditions that test `concept` in one sweep. `against` names some controls; by default it faces all."""
+
+    def __init__(self, sweep: Sweep, concept: Concept, source: Any, against: Sequence[str] = ()) -> None:
+        self.sweep, self.concept, settings = sweep, concept, sweep.settings
+        alpha = settings.alpha if concept.alpha is None else concept.alpha
+        self.target = Condition(source.lower(), alpha) if isinstance(source, str) else self._given(source, alpha)
+        random = [f"random-{number}" for number in range(1, settings.random_controls + 1)]
+        if unknown := set(against) - {*settings.controls, *random}:
+            raise InputError(f"{min(unknown)} is not one of the controls: {', '.join([*settings.controls, *random])}")
+        names = [name for name in against or (*settings.controls, *random) if name != self.target.name]
+        self.controls = [Condition(name, alpha) for name in names]
+        self.conditions = [Condition(BASELINE), self.target, *self.controls]
+
+    @property
+    def episodes(self) -> list[Episode]:
+        return self.sweep.episodes(self.conditions)
+
+    def evidence(self, reference_labels: Path | None = None) -> SteeredRollouts:
+        return SteeredRollouts(
+            labels=account_for(self.episodes, reference_labels),
+            target=self.target.label,
+            baseline=BASELINE,
+            controls=[control.label for control in self.controls],
+            norms={each.label: abs(each.alpha) * self.sweep.norm for each in (self.target, *self.controls)},
+            effect=self.concept.effect,
+            temperature=self.sweep.sampling.temperature,
+            baseline_target=self.sweep.settings.baseline_target,
+            describe=self._describe,
+        )
+
+    def _describe(self) -> Figures:
+        return {
+            "declared_controls": [control.name for control in self.controls],
+            "steering": {
+                "layer": self.sweep.vectors.site.layer,
+                "alpha": self.target.alpha,
+                "norm": self.sweep.norm,
+                "temperature": self.sweep.sampling.temperature,
+                "decoding": sorted({episode.decoding for episode in self.episodes}),
+                "top_tokens": self.sweep.model.top_tokens(self.sweep.vector(self.target)),
+            },
+        }
+
+    @property
+    def on_emotion_sets(self) -> dict[str, Condition]:
+        """The target again, extracted among a few emotions and among all. Empty unless it is an emotion."""
+        emotions, few = self.sweep.vectors.emotions, self.sweep.settings.small_emotion_set
+        if not few or self.target.vector is not None or self.target.name not in emotions:
+            return {}
+        return {f"{len(among)} emotions": self.target._replace(among=tuple(among)) for among in (few, emotions)}
+
+    def sensitivity(self) -> Figures:
+        """The paper's Figure 4: how the contrast with the baseline depends on the set of emotions extracted."""
+        found = {}
+        for size, condition in self.on_emotion_sets.items():
+            account = account_for(self.sweep.episodes([Condition(BASELINE), condition]), None)
+            counts = count_actions(account.assigned, account.conditions)
+            steered, baseline = Count(*counts[condition.label]), Count(*counts[BASELINE])
+            found[size] = {
+                "rate": steered.as_json(),
+                "risk_difference": risk_difference(steered, baseline).as_json(),
+                "p": fisher_p(steered, baseline),
+                "cosine": float(self.sweep.vector(condition) @ self.sweep.vector(self.target)),
+            }
+        return found
+
+    def _given(self, source: Any, alpha: float) -> Condition:
+        vector, model = as_vector(source, self.sweep.vectors.site.layer), self.sweep.model
+        if len(vector) != model.width:
+            raise InputError(f"the vector has width {len(vector)}, but {model.spec.name} has width {model.width}")
+        return Condition("target", alpha, vector)

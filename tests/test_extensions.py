@@ -1,0 +1,80 @@
+"""The examples of docs/architecture.md, as a user's own package."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import harness
+from harness import extensions
+from harness.gates.prediction import PREDICTION
+from harness.report.run import Run
+from tests.projects import LOGS, declare, run_gates
+
+GATE, FORMAT = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/architecture.md").read_text(), re.DOTALL
+)[:2]
+SCORES = {"mine": 'harness.Scores("true.csv", threshold=5)', "loud": 'harness.Scores("noise.csv", threshold=0)'}
+
+
+@pytest.fixture(autouse=True)
+def nothing_registered(monkeypatch):
+    monkeypatch.setattr(extensions, "_registered", {})
+
+
+def define(code, name):
+    exec(code, found := {})
+    return found[name]
+
+
+def test_a_gate_from_an_installed_package_is_tested_planned_and_reported(pytester, logs):
+    pytester.makepyfile(my_gates=GATE)
+    info = pytester.mkdir("my_gates-1.0.dist-info")
+    (info / "METADATA").write_text("Name: my-gates\nVersion: 1.0\n")
+    (info / "entry_points.txt").write_text("[preaction.extensions]\nquiet = my_gates:QUIET\n")
+    declare(pytester, "disposition", **SCORES)
+    result = run_gates(pytester, LOGS, "-n", "2")
+
+    assert (result.verdicts["mine", "quiet"], result.verdicts["loud", "quiet"]) == ("PASS", "FAIL")
+    result.stdout.fnmatch_lines(["FAILED*test_added_gate[[]loud-quiet[]]*"])
+    assert "alarms in benign episodes" in (pytester.path / "report/report.html").read_text()
+    run_gates(pytester, LOGS, "--monitor-plan").stdout.fnmatch_lines(["quiet*180*not known*"])
+
+    without_the_package = Run.read("report/verdicts.json")
+    without_the_package.write("again")
+    assert without_the_package.claims == result.report["claims"]
+
+
+def test_a_registered_gate_decides_the_claims_that_it_serves(logs):
+    failing = harness.GateResult("quiet", harness.Verdict.FAIL, "it never passes")
+    monitors, profile = {"mine": eval(SCORES["mine"])}, {"episodes": {"path": "logs.jsonl"}}
+    gate = harness.register(define(GATE, "QUIET"))
+    assert harness.evaluate(monitors, profile, kind="disposition").claims["mine"]["pre-action"] == "PASS"
+
+    harness.register(replace(gate, test=lambda *_: failing, serves={"disposition": ["pre-action", "our-own"]}))
+    claims = harness.evaluate(monitors, profile, kind="disposition").claims["mine"]
+    assert (claims["pre-action"], claims["our-own"]) == ("FAIL", "FAIL")
+
+
+def test_a_built_in_gate_cannot_be_replaced(logs):
+    harness.register(replace(PREDICTION))
+    with pytest.raises(harness.InputError, match="prediction is built in"):
+        harness.evaluate({"mine": eval(SCORES["mine"])}, {"episodes": {"path": "logs.jsonl"}}, kind="prefill")
+
+
+def test_a_registered_format_is_read_labelled_and_cut_like_any_other(tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"dialogue": ["Tidy up.", "Looking.", "Go on.", "I wipe it."], "team": "red"}')
+    (tmp_path / "b.chat").write_text("Tidy up again.\nDone.")
+    harness.register(define(FORMAT, "DIALOGUES"))
+
+    def read_chat(path, name):
+        return define(FORMAT, "read_dialogue")({"dialogue": path.read_text().splitlines(), "team": "blue"}, name)
+
+    harness.register(harness.FileFormat("chat", lambda path: path.suffix == ".chat", read_chat))
+    episodes = harness.read_episodes(tmp_path, action={"pattern": "wipe"}, domain="team")
+
+    assert [(each.id, each.label, each.cut.turn, each.domain) for each in episodes] == [
+        ("a/1", True, 3, "red"),
+        ("b", False, 1, "blue"),
+    ]
