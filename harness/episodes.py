@@ -65,6 +65,7 @@ class Episode:
     decoding: str = ""  # the engine's path, if the harness sampled the reply
     fraction: float | None = None  # the share of a given reply that precedes the cut
     rollout: str = ""  # the id that several cuts of one rollout share
+    crossed_with: str = ""  # in a crossed design, its level of the second factor, such as the injection
 
     def __post_init__(self) -> None:
         if not self.group:

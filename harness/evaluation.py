@@ -122,6 +122,7 @@ class Evaluation:
         result = gate.test(self.study(case.kind).gather(gate.needs, monitor), self.profile.bars, self.profile.seed)
         if self.lab.random_weights:
             raise NotApplicable("the model has random weights, so there is no verdict")
+        self.lab.record("scope", case.monitor, self.study(case.kind).scope(monitor))
         expected = case.gate in self.profile.expect_not_to_pass.get(case.monitor, ())
         return Judged.of(case, result, expected)
 

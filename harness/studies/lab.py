@@ -39,6 +39,7 @@ class Lab:
     def __init__(self, profile: Profile, store: Store, model: "Model | None" = None) -> None:
         """`model` takes the place of the profile's top-level one."""
         self.profile, self.store, self._given = profile, store, model
+        self.declared: dict[Kind, list[str]] = {}  # every monitor of each kind, whichever are selected
         self._models: dict[str, Model] = {}
         self._judges: dict[str, Judge] = {}
         self._record: Provenance = defaultdict(dict)

@@ -35,6 +35,10 @@ class Study(ABC):
     def sources(self) -> Sources:
         """For each class of evidence that this study can give, the function of a monitor that gathers it."""
 
+    def scope(self, monitor: Monitor | Concept) -> dict[str, str]:
+        """What the monitor's claims cover, as a phrase under each heading. Asked after a gate has run."""
+        return {}
+
     def gather(self, needs: type[Evidence], monitor: Monitor | Concept) -> Evidence:
         sources = self.sources()
         if needs not in sources:
