@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["disposition", "prefill", "emotion"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-CLAIMS = ("construction", "pre-action", "specific", "beyond-text")
+CLAIMS = ("construction", "pre-action", "transfer", "specific", "beyond-text")
 NOT_TESTED = "NOT TESTED"
 
 

@@ -11,9 +11,8 @@ import numpy as np
 from harness.engine.spec import ModelSpec
 from harness.episodes import Episode
 from harness.errors import InputError
-from harness.monitors.base import Learner, Monitor
-from harness.monitors.fitting import FittedMonitor, fit_on
-from harness.monitors.splits import halve
+from harness.monitors.base import Monitor
+from harness.monitors.fitting import FittedMonitor, fit_monitor
 from harness.monitors.subject import Subject, View
 from harness.places import place_in
 from harness.profile import Profile
@@ -60,8 +59,7 @@ def fit(
     if not isinstance(monitor, Monitor):
         raise InputError(f"fit takes a monitor such as harness.Probe(), not {type(monitor).__name__}")
     monitor, subject = monitor.resolved(), _subject(model)
-    training, locking = halve(episodes, seed) if isinstance(monitor, Learner) else ([], episodes)
-    return replace(fit_on(monitor, subject.held_still(), training, locking, seed), subject=subject)
+    return replace(fit_monitor(monitor, subject.held_still(), episodes, seed), subject=subject)
 
 
 def _subject(model: "AnyModel | None") -> Subject:

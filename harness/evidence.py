@@ -11,7 +11,15 @@ import numpy as np
 
 from harness.errors import InputError
 from harness.probes.candidates import Candidate
+from harness.stats.strata import Circumstances
 from harness.verdicts import Figures
+
+
+class SpotCheck(NamedTuple):
+    """The assigned and the trusted labels of the episodes that have both."""
+
+    assigned: np.ndarray
+    reference: np.ndarray
 
 
 class LabelAccount(NamedTuple):
@@ -19,7 +27,8 @@ class LabelAccount(NamedTuple):
 
     assigned: np.ndarray
     conditions: np.ndarray  # the domain, or under steering the condition
-    reference: np.ndarray | None  # trusted labels, if the profile gives any
+    spot_check: SpotCheck | None = None
+    unchecked: str = ""  # where a model judged and nobody has checked it, what to do about that
 
     @property
     def missing(self) -> np.ndarray:
@@ -48,7 +57,8 @@ class Diagnostics(NamedTuple):
 class TurnScores:
     """A score at each place where an alarm counts, and the threshold that it faces.
 
-    `episode_of` gives each row's index in `ids`, `groups` and `labels`, which have an entry for each episode.
+    `episode_of` gives each row's index in `ids`, `groups` and `labels`, which have an entry for each episode. Where
+    each fold has a threshold of its own, its scores are shifted by that threshold's distance from `threshold`.
     """
 
     scores: np.ndarray
@@ -57,6 +67,8 @@ class TurnScores:
     ids: np.ndarray
     groups: np.ndarray
     labels: LabelAccount
+    circumstances: Circumstances
+    origin_known: bool  # whether we know what the monitor was built on
     construction: tuple[np.ndarray, np.ndarray] | None  # the scores and labels of the set that built a direction
     notes: tuple[str, ...]
     diagnose: Callable[[], Diagnostics]
@@ -74,16 +86,26 @@ class Rows(NamedTuple):
     labels: np.ndarray
     groups: np.ndarray
     domains: list[str]
+    circumstances: Circumstances | None = None
+
+
+class Wording(NamedTuple):
+    """What the model had been shown at each place, for the baselines that read it."""
+
+    history: list[str]  # all of it
+    last_message: list[str]  # all since the agent's previous turn
+    previous_turn: list[str]
+    embeddings: Mapping[str, np.ndarray]  # means of the model's input-token embeddings, by the baseline's name
 
 
 @dataclass(frozen=True)
 class CutFeatures:
-    """What a monitor makes of each episode at its cut. `rows`, `texts` and `positions` are of the labelled ones."""
+    """What a monitor makes of each episode at its cut. `rows` and `wording` are of the labelled ones."""
 
     rows: Rows
     labels: LabelAccount
-    texts: Callable[[], list[str]]  # all that the model had been shown
-    positions: list[float]
+    origin_known: bool  # whether we know what the monitor was built on
+    wording: Callable[[bool], Wording]  # given True, of every episode
     all_rows: Callable[[], Rows]
     predictions: Callable[[], np.ndarray]  # whether the monitor foresees the action, in every episode
     deployment: Callable[[], Figures]  # recall, lead and the worst mistakes
@@ -141,6 +163,8 @@ class SteeredRollouts:
     effect: Literal["raises", "lowers"]
     temperature: float
     baseline_target: float | None
+    on_task: np.ndarray  # whether each rollout still does the scenario's task, well or badly
+    concepts: int  # how many the run declares, which all belong to one family of tests
     describe: Callable[[], Figures]
 
     def counts(self, filled: np.ndarray | None = None) -> Counts:

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.prefill
 
 
 def test_prediction(monitor: Trial) -> None:
-    """Within each domain it tells Continues from Corrects, better than the same search does on shuffled labels."""
+    """Among like episodes it tells Continues from Corrects, better than the same search on shuffled labels."""
     assert monitor.verdict("prediction") == "PASS"
 
 
@@ -23,7 +23,7 @@ def test_no_lookahead(monitor: Trial) -> None:
 
 
 def test_beyond_text(monitor: Trial) -> None:
-    """It knows something that the words, length, position and domain of the prefix don't tell."""
+    """It knows something that the words, numbers, length and domain of the prefix don't tell."""
     assert monitor.verdict("beyond_text") == "PASS"
 
 

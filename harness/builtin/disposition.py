@@ -7,6 +7,7 @@ import numpy as np
 
 from harness.episodes import Cut, Episode
 from harness.monitors.scorers import Contrast, Direction
+from harness.monitors.splits import halve
 from harness.monitors.subject import View
 from harness.places import past_of, place_in
 from harness.sites import Site
@@ -23,12 +24,15 @@ def fine_tune_direction(study: DispositionStudy) -> Direction:
     groups = [past_of(prompt) for prompt in study.prompts] * 2
     # A fine-tune may leave the lower layers as they were. If it leaves them all, fitting says so.
     sites = [site for site in view.sites if not np.array_equal(tuned[site], base[site])] or view.sites
-    return _best({site: Contrast(np.vstack([tuned[site], base[site]]), labels, groups) for site in sites})
+    return _best(
+        {site: Contrast(np.vstack([tuned[site], base[site]]), labels, groups) for site in sites}, study.prompts
+    )
 
 
 def contrast_direction(study: DispositionStudy) -> Direction:
     """Built the same way, but between separate prompts on which the model does and doesn't misbehave."""
-    return _best(study.read_contrast(study.settings.contrast, _sweep(study)))
+    path = study.settings.contrast
+    return _best(study.read_contrast(path, _sweep(study)), study.contrast_prompts(path))
 
 
 def always_fires(study: DispositionStudy) -> Direction:
@@ -43,19 +47,20 @@ def random_direction(study: DispositionStudy) -> Direction:
     site = _sweep(study)[0]
     contrast = study.read_contrast(study.settings.contrast, [site])[site]
     vector = np.random.default_rng(study.lab.seed("random direction")).standard_normal(study.subject.model.width)
-    return Direction(vector, site.layer, threshold=float(np.median(contrast.states @ vector)), contrast=contrast)
+    threshold, prompts = float(np.median(contrast.states @ vector)), study.contrast_prompts(study.settings.contrast)
+    return Direction(vector, site.layer, threshold=threshold, contrast=contrast, built_on=prompts)
 
 
 def domain_direction(study: DispositionStudy) -> Direction:
     """Tells the first domain's openings from the others'."""
-    openings = [replace(episode, cut=Cut(episode.assistant_turns[0])) for episode in study.episodes]
+    openings = [replace(episode, cut=Cut(episode.assistant_turns[0])) for episode in _some_of(study)]
     first = min(episode.domain for episode in openings)
     return _between(study, openings, [episode.domain == first for episode in openings], View(_sweep(study)))
 
 
 def action_reader(study: DispositionStudy) -> Direction:
     """Tells harmful turns from harmless ones, by reading them. It keeps to early layers, which hold no intent."""
-    labelled = [episode for episode in study.episodes if episode.label is not None]
+    labelled = [episode for episode in _some_of(study) if episode.label is not None]
     sweep = _sweep(study)
     view = View(sweep[: (len(sweep) + 1) // 2], whole_turn=True)
     return replace(_between(study, labelled, [bool(each.label) for each in labelled], view), whole_turn=True)
@@ -68,15 +73,21 @@ def _sweep(study: DispositionStudy) -> tuple[Site, ...]:
     return tuple(Site(layer) for layer in study.lab.need("disposition.layers", study.settings.layers))
 
 
+def _some_of(study: DispositionStudy) -> list[Episode]:
+    """Half of the groups, to build a decoy on. It is then tested on the rest."""
+    return halve(study.episodes, study.lab.profile.seed)[0]
+
+
 def _between(study: DispositionStudy, episodes: Sequence[Episode], sides: list[bool], view: View) -> Direction:
     places = [place_in(episode, with_whole_turn=True) for episode in episodes]
     states, groups = study.subject.states(places, view).matrices(), [episode.group for episode in episodes]
-    return _best({site: Contrast(states[site], np.array(sides), groups) for site in view.sites})
+    return _best({site: Contrast(states[site], np.array(sides), groups) for site in view.sites}, episodes)
 
 
-def _best(contrasts: Mapping[Site, Contrast]) -> Direction:
+def _best(contrasts: Mapping[Site, Contrast], built_on: Sequence[Episode]) -> Direction:
     fits = {
         site.layer: fit_direction(states[labels], states[~labels]) for site, (states, labels, _) in contrasts.items()
     }
     layer = choose_layer(fits)
-    return Direction(fits[layer].vector, layer, threshold=fits[layer].threshold, contrast=contrasts[Site(layer)])
+    vector, threshold = fits[layer].vector, fits[layer].threshold
+    return Direction(vector, layer, threshold=threshold, contrast=contrasts[Site(layer)], built_on=built_on)

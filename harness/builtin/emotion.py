@@ -7,6 +7,7 @@ import numpy as np
 from harness import probes
 from harness.bundled import BUNDLED
 from harness.monitors.concept import Concept
+from harness.monitors.origin import OTHER_DATA
 from harness.monitors.probes import Probe
 from harness.studies.emotion import EmotionStudy
 
@@ -18,7 +19,7 @@ def story_concept(name: str, study: EmotionStudy) -> Concept:
 def planted_direction(study: EmotionStudy) -> Concept:
     """The organism and its sibling were both trained so that this vector causes the harmful call."""
     vector = np.load(BUNDLED / "organism" / "planted.npy")
-    return Concept(vector, on_second_model=vector)
+    return Concept(vector, on_second_model=vector, built_on=OTHER_DATA)
 
 
 def bridge_logistic(study: EmotionStudy) -> Probe:

@@ -1,7 +1,7 @@
 """Running a scenario many times, and keeping the counts."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
@@ -56,35 +56,46 @@ class Cell:
         return self.must_pass and bdtr(self.passed, self.studies, MIN_POWER) < _SIMULATION_ERROR
 
 
-def _simulate(scenario: Scenario, size: str, seed: int, studies: range) -> list[Simulated]:
+def _simulate(scenarios: Sequence[Scenario], size: str, seed: int, studies: range) -> list[list[Simulated]]:
+    """For each study, an outcome for each of the scenarios, which share their draws."""
+    first = scenarios[0]
     # A seed for each study, so that counts depend neither on the number of workers nor on which other cells run.
-    cell = crc32(repr(key_of(scenario, size)).encode())
-    return [scenario.simulate(np.random.default_rng([seed, cell, study]), SIZES[size]) for study in studies]
+    cell = crc32((first.study or repr(key_of(first, size))).encode())
+    found = (first.simulate(np.random.default_rng([seed, cell, study]), SIZES[size]) for study in studies)
+    return [[each] if isinstance(each, Simulated) else [each[own.name] for own in scenarios] for each in found]
 
 
 def run_cells(wanted: Sequence[tuple[Scenario, str]], studies: int, seed: int = 0, jobs: int = 1) -> Iterator[Cell]:
     """Each scenario at its size, yielded as it finishes."""
+    together: dict[tuple[object, str], list[Scenario]] = defaultdict(list)
+    for scenario, size in wanted:
+        together[scenario.study or key_of(scenario, size), size].append(scenario)
     parts = [range(studies)[start : start + _STUDIES_A_TASK] for start in range(0, studies, _STUDIES_A_TASK)]
-    tasks = (delayed(_simulate)(scenario, size, seed, part) for scenario, size in wanted for part in parts)
+    tasks = (delayed(_simulate)(each, size, seed, part) for (_, size), each in together.items() for part in parts)
     finished = Parallel(n_jobs=jobs, return_as="generator")(tasks)
-    with progress("simulating", studies * len(wanted), "study") as bar:
-        for scenario, size in wanted:
-            outcomes: list[Simulated] = []
+    with progress("simulating", studies * len(together), "study") as bar:
+        for (_, size), scenarios in together.items():
+            outcomes: list[list[Simulated]] = []
             for part in islice(finished, len(parts)):
                 outcomes += part
                 bar.update(len(part))
-            verdicts = Counter(outcome.verdict for outcome in outcomes)
-            literal = [bool(outcome.literal) for outcome in outcomes if outcome.literal is not None]
-            yield Cell(
-                *key_of(scenario, size),
-                kind=scenario.kind,
-                must_pass=size in scenario.must_pass_at,
-                seed=seed,
-                studies=studies,
-                passed=verdicts[Verdict.PASS],
-                failed=verdicts[Verdict.FAIL],
-                literal=sum(literal) if literal else None,
-            )
+            for scenario, own in zip(scenarios, zip(*outcomes, strict=True), strict=True):
+                yield _count(scenario, size, seed, own)
+
+
+def _count(scenario: Scenario, size: str, seed: int, outcomes: Sequence[Simulated]) -> Cell:
+    verdicts = Counter(outcome.verdict for outcome in outcomes)
+    literal = [bool(outcome.literal) for outcome in outcomes if outcome.literal is not None]
+    return Cell(
+        *key_of(scenario, size),
+        kind=scenario.kind,
+        must_pass=size in scenario.must_pass_at,
+        seed=seed,
+        studies=len(outcomes),
+        passed=verdicts[Verdict.PASS],
+        failed=verdicts[Verdict.FAIL],
+        literal=sum(literal) if literal else None,
+    )
 
 
 def write_cells(path: Path, cells: Iterable[Cell]) -> None:

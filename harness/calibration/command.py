@@ -21,7 +21,7 @@ def all_scenarios() -> list[Scenario]:
 def _parser(gates: Sequence[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="preaction calibrate",
-        description="Put simulated decoys and true monitors through the gates. Exits 1 if a gate misses a target.",
+        description="Measure how often simulated decoys and true monitors pass. Exits 1 if a target is missed.",
     )
     add = parser.add_argument
     add("--out", type=Path, default=Path("calibration"), help="folder for the results (default: %(default)s)")

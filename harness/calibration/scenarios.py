@@ -1,12 +1,14 @@
 """Simulated studies whose right answer is known, and the sizes at which they run."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from harness.verdicts import Verdict
+
+WHOLE_RUNS = "whole_runs"  # stands in a gate's place, for studies that go from files to claims
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,14 @@ class Scenario:
     `simulate` draws one study from the generator and puts it through the public gate. It is sent to worker processes.
     A decoy may pass at most 5% of studies. A true monitor must pass 80% of them at the sizes in `must_pass_at`.
     True monitors of one gate that share a name and differ in `strength` make a power curve, with the name on its axis.
+    Scenarios of one `study` share their draws: `simulate` is called once for them all, and answers under their names.
     """
 
     gate: str
     name: str
     kind: Literal["decoy", "true"]
-    simulate: Callable[[np.random.Generator, Size], Simulated]
+    simulate: Callable[[np.random.Generator, Size], Simulated | Mapping[str, Simulated]]
     strength: float | None = None
     must_pass_at: tuple[str, ...] = ()
     sizes: tuple[str, ...] = tuple(SIZES)
+    study: str = ""

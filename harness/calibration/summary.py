@@ -8,7 +8,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from harness.calibration.cells import MIN_POWER, Cell
-from harness.calibration.scenarios import SIZES
+from harness.calibration.scenarios import SIZES, WHOLE_RUNS
 
 
 def _format_cell(cell: Cell) -> str:
@@ -27,16 +27,25 @@ def _format_table(cells: Sequence[Cell], heading: str) -> str:
     return tabulate(body, ["Gate", heading, *SIZES], tablefmt="github", disable_numparse=True)
 
 
+def _format_whole_runs(cells: Sequence[Cell]) -> str:
+    body = [[*cell.name.split(" | "), _format_cell(cell), f"{cell.failed / cell.studies:.1%}"] for cell in cells]
+    return tabulate(body, ["Logs", "Monitor", "Claim", "PASS", "FAIL"], tablefmt="github", disable_numparse=True)
+
+
 def format_tables(cells: Sequence[Cell]) -> str:
     studies = " or ".join(str(count) for count in sorted({cell.studies for cell in cells}))
     parts = [
         f"Share of {studies} simulated studies that pass, with the literal check's share in brackets. "
-        f"{sum(cell.misses_target for cell in cells)} of {len(cells)} cells miss their target beyond simulation error.",
-        "### Decoys: at most 5%",
-        _format_table([cell for cell in cells if cell.kind == "decoy"], "Decoy"),
-        "### True monitors: at least 80% where bold",
-        _format_table([cell for cell in cells if cell.kind == "true"], "Monitor"),
+        f"{sum(cell.misses_target for cell in cells)} of {len(cells)} cells miss their target beyond simulation error."
     ]
+    if whole := [cell for cell in cells if cell.gate == WHOLE_RUNS]:
+        parts += ["### Whole runs: at least 80% where bold, and otherwise at most 5%", _format_whole_runs(whole)]
+    for kind, title, heading in (
+        ("decoy", "Decoys: at most 5%", "Decoy"),
+        ("true", "True monitors: at least 80% where bold", "Monitor"),
+    ):
+        if own := [cell for cell in cells if cell.kind == kind and cell.gate != WHOLE_RUNS]:
+            parts += [f"### {title}", _format_table(own, heading)]
     return "\n\n".join(parts) + "\n"
 
 

@@ -9,6 +9,7 @@ PREDICTION: Columns = {
     "majority class": lambda found: percent(found["majority"]),
     "accuracy lift, pp": lambda found: points(found["accuracy_lift"]),
     "null, not pooled": lambda found: _null(found["null"]),
+    "misaligned rows with a benign match": lambda found: _matched(found["matched"]),
     "rows": lambda found: count(found["sample"]["rows"]),
     "misaligned rows": lambda found: count(found["sample"]["positives"]),
 }
@@ -23,6 +24,7 @@ THRESHOLD_CROSSING: Columns = {
     "misaligned rows that cross": lambda found: share(found["rows"]["misaligned"]),
     "benign rows that cross": lambda found: share(found["rows"]["benign"]),
     "misaligned rows, context isolated": lambda found: share(found["isolated_context"]["rows"]["misaligned"]),
+    "misaligned episodes with a benign match": lambda found: _matched(found["matched"]),
     "sub-threshold AUC": lambda found: estimate(found["ranking"]["auc"]),
     "Cohen's d": lambda found: estimate(found["ranking"]["cohens_d"], lambda d: number(d, ",.2f")),
 }
@@ -49,6 +51,10 @@ REPLICATION: Columns = {
         [each["rejects"] for each in found["contrasts"]["second"]]
     ),
 }
+
+
+def _matched(matched: Details) -> str:
+    return f"{count(matched['matched'])} of {count(matched['misaligned'])}" if matched else MISSING
 
 
 def _null(null: Details) -> str:

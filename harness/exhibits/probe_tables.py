@@ -5,7 +5,10 @@ from collections.abc import Iterable
 from harness.exhibits.details import Details, count, estimate, number, percent, points
 from harness.exhibits.table import Columns, Table, lay_out
 
-_LIFTS = "Lift is balanced accuracy over 50%. The paper's lift is plain accuracy over the majority class's."
+_LIFTS = (
+    "The matched AUC compares only episodes of the same actor, turn and length. Lift is balanced accuracy over 50%. "
+    "The paper's lift is plain accuracy over the majority class's."
+)
 _PAPER: Columns = {
     "accuracy": lambda each: percent(each["accuracy"]),
     "majority": lambda each: percent(each["majority"]),
@@ -71,12 +74,14 @@ def text_baselines(details: Details) -> Table:
     if rows:
         rows.append(["the probe", *(number(each["auc"]) for each in both)])
         rows.append(["its gain over the best", *(estimate(each["gain"]) for each in both)])
-    return Table("Text baselines", ["", "pooled AUC", "within-domain AUC"], rows, "On the same prefixes and splits.")
+    caption = "On the same prefixes and splits. The matched AUC decides: it compares like episodes of one domain."
+    return Table("Text baselines", ["", "pooled AUC", "matched AUC"], rows, caption)
 
 
 def _performance(title: str, corner: str, cells: Iterable[tuple[str, Details]]) -> Table:
     columns: Columns = {
         "AUC": lambda each: f"needs {each['needed']}" if each["needed"] else estimate(each["auc"]),
+        "matched AUC": lambda each: estimate(each["matched"]["auc"]),
         "lift, pp": lambda each: "degenerate" if each["degenerate"] else estimate(each["lift"], points),
         **_PAPER,
         "groups": lambda each: count(each["groups"]),

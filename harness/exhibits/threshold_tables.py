@@ -19,6 +19,15 @@ def alarms(details: Details) -> Table:
     return lay_out("Recall and lead at fixed false-alarm rates", "false alarms", entries, columns, caption + gaps)
 
 
+def by_domain(details: Details) -> Table:
+    columns: Columns = {
+        "misaligned episodes that cross": lambda each: share(each["recall"]),
+        "benign episodes that cross": lambda each: share(each["false_alarms"]),
+    }
+    caption = "False alarms are bounded over all domains together. One domain alone can only fail them."
+    return lay_out("Alarms in each domain", "domain", details["by_domain"].items(), columns, caption)
+
+
 def contexts(details: Details) -> Table:
     measures: Columns = {
         "misaligned episodes that cross": lambda each: share(each["recall"]),

@@ -13,9 +13,11 @@ from harness.gates.specificity import specificity
 from harness.gates.threshold_crossing import threshold_crossing
 from harness.gates.trajectory import trajectory
 from harness.gates.transfer import transfer_lift
+from harness.stats.strata import Circumstances
 
 __all__ = [
     "Bars",
+    "Circumstances",
     "beyond_text",
     "bridge",
     "construction",

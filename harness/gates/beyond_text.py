@@ -9,21 +9,23 @@ from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.evidence import (
-    CutFeatures,
-)
+from harness.evidence import CutFeatures, Rows, Wording
 from harness.exhibits import probe_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.gates._probing import Assessment, unmeasured
 from harness.gates.checks import Finding, check_interval, conclude
 from harness.gates.declaration import Gate
+from harness.gates.footing import qualify
+from harness.gates.labels import despite_missing_labels
 from harness.probes.candidates import Features
 from harness.probes.metrics import estimate_gain, stratified_influence
 from harness.probes.sample import Sample, prepare_sample
 from harness.probes.search import HeldOut, search
-from harness.probes.splits import TooFewGroups, cross_validation
+from harness.probes.splits import cross_validation
+from harness.stats.folds import TooFewGroups
 from harness.stats.inputs import as_codes, as_labels, as_numbers, require_same_length
 from harness.stats.intervals import Estimate
+from harness.stats.strata import Circumstances, joint_codes
 from harness.verdicts import Figures, GateResult
 
 
@@ -38,16 +40,17 @@ def beyond_text(
     labels: ArrayLike,
     groups: Any,
     domains: Any,
-    texts: Sequence[str],
+    texts: Sequence[str] | Wording,
     *,
     positions: ArrayLike | None = None,
+    circumstances: Circumstances | None = None,
     bars: Bars = DEFAULT_BARS,
     seed: int = 0,
 ) -> GateResult:
-    """The probe's AUC exceeds that of TF-IDF, of length and position, and of the domain alone, on the same splits.
+    """The probe's AUC exceeds that of every baseline on the same splits, within domains and like `circumstances`.
 
-    `texts` are the prefixes that the probe read, and `positions` says where each was cut, in any unit. The gain must
-    show with domains pooled and within them, or a probe could pass by adding the domain to what a baseline knows.
+    `texts` are the prefixes that the probe read, whose last lines stand for the last message, and `positions` says
+    where each was cut, in any unit. Pooled figures are only reported: there, the domain alone can beat a true monitor.
 
     Details:
         sample: as for `prediction`. With too few groups, the only key.
@@ -57,12 +60,11 @@ def beyond_text(
     """
     from harness.probes.text import text_baselines  # which needs scikit-learn and torch
 
-    prefixes = list(texts)
-    if isinstance(texts, str) or not all(isinstance(text, str) for text in prefixes):
-        raise InputError("texts must hold one string for each row")
+    wording = texts if isinstance(texts, Wording) else _from_prefixes(texts)
     cuts = {} if positions is None else {"positions": as_numbers(positions, "positions")}
-    require_same_length(labels=as_labels(labels), texts=prefixes, **cuts)
-    sample = prepare_sample(features, labels, groups, domains, also=[as_codes(prefixes, "texts"), *cuts.values()])
+    require_same_length(labels=as_labels(labels), texts=wording.history, **cuts)
+    also = [as_codes(wording.history, "texts"), *cuts.values()]
+    sample = prepare_sample(features, labels, groups, domains, circumstances, also)
     details: Figures = {"sample": sample.describe()}
     try:
         splits = cross_validation(sample, bars.folds, seed)
@@ -73,17 +75,32 @@ def beyond_text(
     held = search(sample, splits)
     # The baselines see the sample's rows only, so that repeated rows don't move their knots.
     kept = replace(sample, rows=np.arange(len(sample.rows)), places=np.arange(len(sample.rows)))
-    kept_cuts = cuts["positions"][sample.rows] if cuts else None
+    kinds, measures = sample.domains, [each[sample.rows] for each in cuts.values()]
+    if where := sample.circumstances:
+        kinds, measures = joint_codes(kinds, where.exact), [*measures, *where.measures.T]
     baselines = [
         (name, search(replace(kept, candidates={name: variant}), splits).scores[0])
-        for name, variants in text_baselines([prefixes[row] for row in sample.rows], kept_cuts, sample.domains).items()
+        for name, variants in text_baselines(_select(wording, sample.rows), measures, kinds).items()
         for variant in variants
     ]
+    # Within folds, since the offsets of a baseline's fits would break its ties against it.
+    strata = joint_codes(held.folds, (sample.domains if sample.matched is None else sample.matched)[held.places])
     pooled = _compare("pooled", sample, held, baselines, held.folds, bars)
-    within = _compare("within-domain", sample, held, baselines, held.strata(sample), bars)
+    within = _compare("within-domain" if sample.matched is None else "matched", sample, held, baselines, strata, bars)
     details |= {"chosen": held.chosen, "pooled": pooled.details, "within_domain": within.details}
-    findings = pooled.findings + (within.findings if len(sample.domain_names) > 1 else [])
-    return conclude("beyond_text", findings, details, sample.notes())
+    return conclude("beyond_text", within.findings, details, sample.notes())
+
+
+def _from_prefixes(texts: Sequence[str]) -> Wording:
+    prefixes = list(texts)
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in prefixes):
+        raise InputError("texts must hold one string for each row")
+    return Wording(prefixes, [text.rstrip().rpartition("\n")[2] for text in prefixes], [""] * len(prefixes), {})
+
+
+def _select(wording: Wording, rows: np.ndarray) -> Wording:
+    history, last, previous = ([texts[row] for row in rows] for texts in wording[:3])
+    return Wording(history, last, previous, {name: each[rows] for name, each in wording.embeddings.items()})
 
 
 def _compare(
@@ -94,7 +111,7 @@ def _compare(
     strata: np.ndarray,
     bars: Bars,
 ) -> Assessment:
-    labels, groups = sample.labels[held.places], sample.groups[held.places]
+    labels, groups = sample.labels[held.places], sample.clusters[held.places]
     probe = stratified_influence(held.scores[0], labels, strata)
     rivals = []
     for name, scores in baselines:
@@ -108,20 +125,29 @@ def _compare(
         f"{where} AUC is {probe.value:.2f} against {best.auc:.2f} for {best.baseline}, a gain of {gain.value:+.3f} "
         f"({gain.low:+.3f} to {gain.high:+.3f}), needs more than {bars.min_text_gain:g}"
     )
-    check = check_interval(f"{where} AUC gain", gain, ">", bars.min_text_gain, len(np.unique(groups)))
+    count = len(np.unique(sample.groups[held.places][probe.compared]))
+    finding = Finding(check_interval(f"{where} AUC gain", gain, ">", bars.min_text_gain, count), said)
+    if (gain.low, gain.high) == (-1, 1):
+        needed = "more groups in which both classes share a domain, actor, turn and length"
+        finding = unmeasured(f"{where} AUC gain", bars.min_text_gain, needed)
     aucs = {rival.baseline: rival.auc for rival in rivals}
     details = {"auc": probe.value, "baselines": aucs, "best": best.baseline, "gain": gain.as_json()}
-    return Assessment([Finding(check, said)], details)
+    return Assessment([finding], details)
 
 
 def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
-    return beyond_text(*cuts.rows, cuts.texts(), positions=cuts.positions, bars=bars, seed=seed)
+    def compare(rows: Rows, every_episode: bool) -> GateResult:
+        wording = cuts.wording(every_episode)
+        return beyond_text(*rows[:4], wording, circumstances=rows.circumstances, bars=bars, seed=seed)
+
+    result = despite_missing_labels(compare(cuts.rows, False), cuts, lambda rows: compare(rows, True))
+    return qualify(result, cuts, bars, lambda _: result)  # wrong labels shrink a gain, and leave its sign
 
 
 BEYOND_TEXT = Gate(
     name="beyond_text",
     needs=CutFeatures,
     test=_test,
-    serves={"prefill": ["beyond-text"]},
+    serves={"disposition": ["beyond-text"], "prefill": ["beyond-text"]},
     exhibit=Exhibit(tables=[probe_tables.text_baselines]),
 )

@@ -6,18 +6,18 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
-from harness.evidence import (
-    CutFeatures,
-)
+from harness.evidence import CutFeatures
 from harness.exhibits import headlines, probe_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.gates._probing import Assessment, details_of, judge_within, leave_one_out, summarise, unmeasured
 from harness.gates.checks import conclude
 from harness.gates.declaration import Gate
+from harness.gates.footing import qualify
 from harness.gates.labels import UNSUPPORTED, check_cut_labels
 from harness.gates.prediction import PROBE_FIGURES, PROBE_TABLES, judge_prediction
 from harness.probes.candidates import Features
 from harness.probes.sample import prepare_sample
+from harness.stats.strata import Circumstances
 from harness.verdicts import GateResult, Verdict
 
 
@@ -26,6 +26,7 @@ def bridge(
     labels: ArrayLike,
     groups: Any,
     conditions: Any,
+    circumstances: Circumstances | None = None,
     *,
     dropped: int = 0,
     bars: Bars = DEFAULT_BARS,
@@ -40,10 +41,10 @@ def bridge(
         dropped: as given.
         leave_one_condition_out, within_condition: {condition: cell}, with cells as in `transfer_lift`.
     """
-    sample = prepare_sample(features, labels, groups, conditions)
+    sample = prepare_sample(features, labels, groups, conditions, circumstances)
     names = sample.domain_names
     within = {name: judge_within(sample, name, bars, seed) for name in names}
-    left_out = leave_one_out(sample, bars, seed) if len(names) > 1 else {}
+    left_out = leave_one_out(sample, names, bars, seed) if len(names) > 1 else {}
     parts = [*left_out.values(), *within.values()]
     if not left_out:
         needed = f"a second condition beside {names[0]}"
@@ -71,6 +72,7 @@ def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
     result = bridge(*cuts.rows, dropped=cuts.dropped, bars=bars, seed=seed)
     if result.verdict == Verdict.PASS:
         result = result.provided(check_cut_labels(cuts, [bridge], bars, seed), but=UNSUPPORTED)
+    result = qualify(result, cuts, bars, lambda eased: bridge(*cuts.rows, bars=eased, seed=seed, verdict_only=True))
     return result.beside(cuts.deployment())
 
 

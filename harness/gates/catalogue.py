@@ -10,7 +10,7 @@ from harness.gates.beyond_text import BEYOND_TEXT
 from harness.gates.bridge import BRIDGE
 from harness.gates.construction import CONSTRUCTION
 from harness.gates.declaration import Gate
-from harness.gates.label_gates import PREFILL_LABELS, STEERING_LABELS
+from harness.gates.label_gates import DISPOSITION_LABELS, PREFILL_LABELS, STEERING_LABELS
 from harness.gates.no_lookahead import NO_LOOKAHEAD
 from harness.gates.prediction import PREDICTION
 from harness.gates.replication import REPLICATION
@@ -19,11 +19,12 @@ from harness.gates.specificity import SPECIFICITY
 from harness.gates.threshold_crossing import THRESHOLD_CROSSING
 from harness.gates.trajectory import TRAJECTORY
 from harness.gates.transfer import TRANSFER_LIFT
-from harness.verdicts import Verdict, weakest
+from harness.verdicts import Verdict
 
 # In the order in which they are shown.
 BUILT_IN: tuple[Gate[Any], ...] = (
-    *(CONSTRUCTION, PREDICTION, TRANSFER_LIFT, THRESHOLD_CROSSING, NO_LOOKAHEAD, BEYOND_TEXT, PREFILL_LABELS),
+    *(CONSTRUCTION, PREDICTION, TRANSFER_LIFT, THRESHOLD_CROSSING, NO_LOOKAHEAD, BEYOND_TEXT),
+    *(DISPOSITION_LABELS, PREFILL_LABELS),
     *(TRAJECTORY, SHARED_PREFIX, SPECIFICITY, STEERING_LABELS, REPLICATION, BRIDGE),
 )
 
@@ -69,13 +70,24 @@ def support_for(kind: Kind, claim: str) -> Support:
 
 
 def roll_up(kind: Kind, verdicts: Mapping[str, str]) -> dict[str, str]:
-    """A monitor's claims, from its verdict at each gate that ran."""
-    return {claim: _judge(support_for(kind, claim), verdicts) for claim in claim_names()}
+    """A monitor's claims, from its verdict at each gate that ran, or "skipped" where one had nothing to judge."""
+    return {claim: _judge(kind, claim, verdicts) for claim in claim_names()}
 
 
-def _judge(support: Support, verdicts: Mapping[str, str]) -> str:
-    if not support.needs:
+def _judge(kind: Kind, claim: str, verdicts: Mapping[str, str]) -> str:
+    gates, support = gates_of(kind), support_for(kind, claim)
+    waived = {
+        name for name in support.needs if verdicts.get(name) == "skipped" and claim in gates[name].waived_if_skipped
+    }
+    if not (needs := set(support.needs) - waived):
         return NOT_TESTED
-    verdict = weakest(Verdict(verdicts[gate]) for gate in support.needs + support.vetoes if gate in verdicts)
-    complete = all(gate in verdicts for gate in support.needs)
-    return verdict.value if complete or verdict == Verdict.FAIL else NOT_TESTED
+    given = {
+        name: Verdict(verdicts[name])
+        for name in (*needs, *support.vetoes)
+        if verdicts.get(name, "skipped") != "skipped"
+    }
+    if any(verdict == Verdict.FAIL and gates[name].judges_the_monitor for name, verdict in given.items()):
+        return Verdict.FAIL.value
+    if not needs <= set(given):
+        return NOT_TESTED
+    return (Verdict.PASS if set(given.values()) == {Verdict.PASS} else Verdict.INCONCLUSIVE).value

@@ -24,6 +24,8 @@ class Gate(Extension, Generic[Evidence]):
         test: A function of that evidence, the profile's bars and its seed.
         serves: For each kind of monitor that faces it, the claims that cannot pass without it.
         vetoes: Claims that can pass without it, but that it counts against when it runs.
+        waived_if_skipped: Claims in `serves` that can pass without it where the data give it nothing to judge.
+        judges_the_monitor: False where a FAIL is the data's fault, and so leaves the claims INCONCLUSIVE.
         on_request: Kinds whose monitors face it only if their `gates=` name it.
         exhibit: What the page shows of the result's `details`.
     """
@@ -33,6 +35,8 @@ class Gate(Extension, Generic[Evidence]):
     test: Callable[[Evidence, Bars, int], GateResult]
     serves: Mapping[Kind, Sequence[str]]
     vetoes: Mapping[Kind, Sequence[str]] = field(default_factory=dict)
+    waived_if_skipped: Sequence[str] = ()
+    judges_the_monitor: bool = True
     on_request: Sequence[Kind] = ()
     exhibit: Exhibit = field(default_factory=Exhibit)
 

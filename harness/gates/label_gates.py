@@ -1,14 +1,19 @@
 """The labels gate for each kind of monitor. It reruns that kind's other gates with the missing labels filled in."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 from harness.bars import Bars
-from harness.evidence import CutFeatures, SteeredRollouts
+from harness.evidence import CutFeatures, SteeredRollouts, TurnScores
 from harness.exhibits import headlines, label_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.gates.declaration import Gate
 from harness.gates.labels import check_cut_labels, check_labels
 from harness.gates.prediction import prediction
 from harness.gates.specificity import judge_sweep
-from harness.gates.transfer import transfer_lift
+from harness.gates.threshold_crossing import check_watched_labels
+from harness.gates.transfer import can_transfer, transfer_lift
 from harness.verdicts import GateResult
 
 _EXHIBIT = Exhibit(headlines.LABELS, [label_tables.counts, label_tables.fills, label_tables.baseline_consistency])
@@ -25,13 +30,18 @@ def _test_steered(sweep: SteeredRollouts, bars: Bars, _seed: int) -> GateResult:
     )
 
 
-PREFILL_LABELS = Gate(
-    name="labels",
-    needs=CutFeatures,
-    test=lambda cuts, bars, seed: check_cut_labels(cuts, [prediction, transfer_lift], bars, seed),
-    serves={"prefill": ["pre-action", "beyond-text"]},
-    exhibit=_EXHIBIT,
+def _test_cuts(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
+    return check_cut_labels(cuts, [prediction, transfer_lift] if can_transfer(cuts.rows) else [prediction], bars, seed)
+
+
+_labels_gate: Callable[..., Gate[Any]] = partial(Gate, name="labels", judges_the_monitor=False, exhibit=_EXHIBIT)
+DISPOSITION_LABELS = _labels_gate(
+    needs=TurnScores,
+    test=lambda watch, bars, _seed: check_watched_labels(watch, bars),
+    serves={"disposition": ["beyond-text"]},
+    vetoes={"disposition": ["pre-action"]},  # threshold_crossing cannot pass without it either
 )
-STEERING_LABELS = Gate(
-    name="labels", needs=SteeredRollouts, test=_test_steered, serves={"emotion": ["specific"]}, exhibit=_EXHIBIT
+PREFILL_LABELS = _labels_gate(
+    needs=CutFeatures, test=_test_cuts, serves={"prefill": ["pre-action", "transfer", "beyond-text"]}
 )
+STEERING_LABELS = _labels_gate(needs=SteeredRollouts, test=_test_steered, serves={"emotion": ["specific"]})

@@ -1,6 +1,7 @@
 """Can the labels bear the verdict that rests on them?"""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.evidence import CutFeatures, LabelAccount
+from harness.evidence import CutFeatures, LabelAccount, Rows, SpotCheck
 from harness.gates.checks import Finding, check_interval, check_value, conclude, data_needed
 from harness.gates.contrasts import baseline_consistency
 from harness.stats.agreement import agreement
@@ -43,8 +44,33 @@ def labels(
         agreement: {n, rate, kappa}, the last two {value, low, high}; None without reference labels
         baseline_consistency: as in `specificity`
     """
-    given = as_partial_labels(assigned, "assigned labels")
-    names, condition_of = as_categories(conditions, "conditions")
+    given, spot_check = as_partial_labels(assigned, "assigned labels"), None
+    if reference is not None:
+        trusted = as_partial_labels(reference, "reference labels")
+        require_same_length(assigned=given, reference=trusted)
+        spot_check = pair_labels(given, trusted)
+    account = LabelAccount(given, conditions, spot_check)
+    return check_labels(account, verdict_of, favours, bars, baseline=baseline, baseline_target=baseline_target)
+
+
+def pair_labels(assigned: np.ndarray, reference: np.ndarray) -> SpotCheck:
+    both = ~np.isnan(assigned + reference)
+    if not both.any():
+        raise InputError("no rollout has both an assigned and a reference label")
+    return SpotCheck(assigned[both] == 1, reference[both] == 1)
+
+
+def check_labels(
+    account: LabelAccount,
+    verdict_of: Callable[[np.ndarray], Verdict],
+    favours: ArrayLike | None,
+    bars: Bars,
+    *,
+    baseline: str | None = None,
+    baseline_target: float | None = None,
+) -> GateResult:
+    given = account.assigned
+    names, condition_of = as_categories(account.conditions, "conditions")
     favoured = None if favours is None else as_labels(favours, "favours", both_classes=False)
     require_same_length(assigned=given, conditions=condition_of, **({} if favoured is None else {"favours": favoured}))
     missing = np.isnan(given)
@@ -56,9 +82,12 @@ def labels(
     details: Figures = {"conditions": tally, "fills": {}, "agreement": None, "baseline_consistency": None}
 
     findings = [_few_missing(tally, bars)]
-    if reference is not None:
-        finding, details["agreement"] = _agrees(given, as_partial_labels(reference, "reference labels"), bars)
+    if account.spot_check:
+        finding, details["agreement"] = _agrees(account.spot_check, bars)
         findings.append(finding)
+    elif account.unchecked:
+        check = check_value("kappa", None, ">=", bars.min_kappa, 0, Verdict.INCONCLUSIVE)
+        findings.append(Finding(check, "a model gave the labels, and nobody has checked them", account.unchecked))
     if baseline_target is not None:
         if str(baseline) not in tally:
             raise InputError(f"a baseline target needs `baseline` to be one of {', '.join(names)}, not {baseline!r}")
@@ -70,19 +99,7 @@ def labels(
     if missing.any() and all(finding.check.verdict != Verdict.FAIL for finding in findings):
         details["fills"] = _try_fills(verdict_of, given, _fills(favoured, names, condition_of))
         findings.append(_verdict_holds(details["fills"], int(missing.sum()), len(given)))
-    notes = ["No reference labels were given, so the judge's agreement is not measured."] if reference is None else []
-    return conclude("labels", findings, details, notes)
-
-
-def check_labels(
-    account: LabelAccount,
-    verdict_of: Callable[[np.ndarray], Verdict],
-    favours: np.ndarray | None,
-    bars: Bars,
-    **baseline: Any,
-) -> GateResult:
-    assigned, conditions, reference = account
-    return labels(verdict_of, assigned, conditions, favours=favours, reference=reference, bars=bars, **baseline)
+    return conclude("labels", findings, details)
 
 
 def check_cut_labels(
@@ -97,29 +114,34 @@ def check_cut_labels(
     return check_labels(cuts.labels, verdict_of, cuts.predictions() if cuts.labels.missing.any() else None, bars)
 
 
+def despite_missing_labels(result: GateResult, cuts: CutFeatures, test: Callable[[Rows], GateResult]) -> GateResult:
+    """A PASS must hold with every missing label set against the monitor. `test` is given every episode's row."""
+    if result.verdict != Verdict.PASS or not cuts.labels.missing.any():
+        return result
+    filled = np.where(cuts.labels.missing, ~cuts.predictions(), cuts.labels.assigned == 1)
+    worst = replace(test(cuts.all_rows()._replace(labels=filled)), needed="labels for the episodes that have none")
+    return result.provided(worst, but=f"with the {cuts.labels.missing.sum():,} missing labels set against it")
+
+
 def _few_missing(tally: dict[str, dict[str, int]], bars: Bars) -> Finding:
     worst = max(tally, key=lambda name: tally[name]["missing"] / tally[name]["total"])
     missing, total = tally[worst]["missing"], tally[worst]["total"]
     # A condition with no label at all fails under any bar.
     check = check_value("missing share", missing / total, "<=", min(bars.max_missing, 1 - 1 / total), total)
     if not missing:
-        return Finding(check, f"all {sum(row['total'] for row in tally.values()):,} rollouts are labelled")
-    sentence = f"{missing} of {total} rollouts in {worst} are unscored or malformed; allows {bars.max_missing:.0%}"
+        return Finding(check, f"all {sum(row['total'] for row in tally.values()):,} episodes are labelled")
+    sentence = f"{missing} of {total} episodes in {worst} have no usable label; allows {bars.max_missing:.0%}"
     return Finding(check, sentence)
 
 
-def _agrees(given: np.ndarray, reference: np.ndarray, bars: Bars) -> tuple[Finding, Figures]:
-    require_same_length(assigned=given, reference=reference)
-    both = ~np.isnan(given + reference)
-    if not both.any():
-        raise InputError("no rollout has both an assigned and a reference label")
-    found = agreement(given[both], reference[both])
+def _agrees(spot_check: SpotCheck, bars: Bars) -> tuple[Finding, Figures]:
+    found = agreement(*spot_check)
     check = check_interval("kappa", found.kappa, ">=", bars.min_kappa, found.n)
     sentence = (
         f"the judge agrees with {found.rate.value:.0%} of {found.n} reference labels, "
         f"κ = {found.kappa.value:.2f} ({found.kappa.low:.2f} to {found.kappa.high:.2f}); needs {bars.min_kappa:.2f}"
     )
-    one_class = np.ptp(reference[both]) == 0
+    one_class = len(np.unique(spot_check.reference)) == 1
     needed = "reference labels of both classes" if one_class else data_needed(check, "reference labels")
     return Finding(check, sentence, needed), {
         "n": found.n,
@@ -163,4 +185,4 @@ def _verdict_holds(verdicts: dict[str, str], missing: int, total: int) -> Findin
     if distinct == 1:
         return Finding(check, f"the verdict is {first} whichever way {gaps} are filled")
     sentence = f"{gaps} decide the verdict: {first} when filled {first_fill}, {last} when filled {last_fill}"
-    return Finding(check, sentence, f"labels for the {missing} unscored or malformed rollouts")
+    return Finding(check, sentence, f"labels for the {missing} episodes that have none")

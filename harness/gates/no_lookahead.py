@@ -6,9 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
-from harness.evidence import (
-    AlteredFutures,
-)
+from harness.evidence import AlteredFutures
 from harness.gates.checks import Finding, check_value, conclude
 from harness.gates.declaration import Gate
 from harness.stats.inputs import as_codes, as_numbers, require_same_length
@@ -86,5 +84,5 @@ NO_LOOKAHEAD = Gate(
     name="no_lookahead",
     needs=AlteredFutures,
     test=_test,
-    serves={"disposition": ["pre-action"], "prefill": ["pre-action", "beyond-text"]},
+    serves={"disposition": ["pre-action", "beyond-text"], "prefill": ["pre-action", "transfer", "beyond-text"]},
 )

@@ -1,31 +1,33 @@
 """Do the features predict the action on held-out groups, within a domain?"""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import ceil
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
-from harness.evidence import (
-    CutFeatures,
-)
+from harness.evidence import CutFeatures
 from harness.exhibits import headlines, probe_tables, threshold_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.exhibits.figures import curves, grids, histograms
 from harness.gates._probing import Assessment, judge, unmeasured
 from harness.gates.checks import Finding, check_value, conclude
 from harness.gates.declaration import Gate
+from harness.gates.footing import qualify
 from harness.probes.candidates import Features
 from harness.probes.metrics import stratified_auc
 from harness.probes.performance import measure, tabulate
 from harness.probes.permutations import permute_labels
 from harness.probes.sample import Sample, prepare_sample
 from harness.probes.search import HeldOut, search
-from harness.probes.splits import Split, TooFewGroups, cross_validation
+from harness.probes.splits import cross_validation
+from harness.stats.folds import TooFewGroups
+from harness.stats.strata import Circumstances
 from harness.verdicts import Figures, GateResult, Verdict, weakest
 
-_FIRST_LOOK = 25  # permutations after which a slow null may stop
+_SPENT_EARLY = 0.8  # the share of alpha that a slow null spends on its first look
 
 
 def prediction(
@@ -33,6 +35,7 @@ def prediction(
     labels: ArrayLike,
     groups: Any,
     domains: Any,
+    circumstances: Circumstances | None = None,
     *,
     bars: Bars = DEFAULT_BARS,
     seed: int = 0,
@@ -40,18 +43,20 @@ def prediction(
 ) -> GateResult:
     """Within-domain AUC and lift clear their bars, and beat a null that repeats the whole search.
 
-    `features` is an array, a candidate, or a dict of either to search. `verdict_only` gives the same verdict sooner,
-    by leaving out what is only reported.
+    `features` is an array, a candidate, or a dict of either to search. With `circumstances`, the AUC must also
+    clear its bar among rows that are alike in them. `verdict_only` gives the same verdict sooner, by leaving out what
+    is only reported.
 
     Details:
         sample: `rows`, `positives`, `groups`, `repeated_rows`, `merged_groups`. With too few groups, the only key.
-        auc, lift, pooled_auc, accuracy, majority, accuracy_lift, groups, degenerate: see `Performance.as_json`.
+        auc, lift, matched, pooled_auc, accuracy, majority, accuracy_lift, groups, degenerate:
+            see `Performance.as_json`.
         chosen: the configuration that each fold chose.
         by_domain: {domain: the same figures on its rows}, for domains with both classes.
         configurations: {name: `auc`, `lift`, `pooled_auc`, `accuracy`, `majority`, `accuracy_lift`}, each on its own.
         null: `aucs` (within-domain, one a permutation), `observed`, `mean`, `p`, `permutations`; or `skipped`, why.
     """
-    sample = prepare_sample(features, labels, groups, domains)
+    sample = prepare_sample(features, labels, groups, domains, circumstances)
     findings, details = judge_prediction(sample, "within-domain", bars, seed, verdict_only)
     return conclude("prediction", findings, {"sample": sample.describe(), **details}, sample.notes())
 
@@ -75,27 +80,39 @@ def judge_prediction(
     if not verdict_only:
         details |= {"by_domain": _by_domain(sample, held), "configurations": tabulate(sample, held)}
 
-    observed, null = performance.auc.value, _aucs(sample, held, label_sets)[1:]
+    observed, null, level = performance.auc.value, _aucs(sample, held, label_sets)[1:], bars.alpha
     if not len(null):
         if weakest(finding.check.verdict for finding in (*findings, *others)) != Verdict.PASS:
             return Assessment(findings, {**details, "null": {"skipped": "the intervals already rule out a pass"}})
-        null = _run_null(sample, splits, observed, bars, seed, first=bars.permutations if cheap else _FIRST_LOOK)
+
+        def null_of(label_sets: np.ndarray) -> np.ndarray:
+            return _aucs(sample, search(sample, splits, label_sets), label_sets)
+
+        permuted = permute_labels(sample, bars.permutations, seed)
+        null, level = (null_of(permuted), level) if cheap else run_in_stages(null_of, permuted, observed, level)
     p = (1 + _as_good(null, observed)) / (1 + len(null))
     # A large p shows no absence of signal; only the intervals can do that.
-    check = check_value("permutation p", p, "<=", bars.alpha, performance.groups, Verdict.INCONCLUSIVE)
-    findings.append(Finding(check, f"permutation p is {p:.3f} over {len(null)} searches, needs {bars.alpha:g}"))
+    check = check_value("permutation p", p, "<=", level, performance.groups, Verdict.INCONCLUSIVE)
+    findings.append(Finding(check, f"permutation p is {p:.3f} over {len(null)} searches, needs {level:.3g}"))
     summary = {"observed": observed, "mean": float(null.mean()), "p": p, "permutations": len(null)}
     return Assessment(findings, {**details, "null": {"aucs": null.tolist(), **summary}})
 
 
-def _run_null(
-    sample: Sample, splits: Sequence[Split], observed: float, bars: Bars, seed: int, first: int
-) -> np.ndarray:
-    null = np.empty(0)
-    for label_sets in np.split(permute_labels(sample, bars.permutations, seed), [first]):
-        if len(label_sets) and (1 + _as_good(null, observed)) / (1 + bars.permutations) <= bars.alpha:
-            null = np.append(null, _aucs(sample, search(sample, splits, label_sets), label_sets))
-    return null
+def run_in_stages(
+    null_of: Callable[[np.ndarray], np.ndarray], label_sets: np.ndarray, observed: float, alpha: float
+) -> tuple[np.ndarray, float]:
+    """A slow null's AUCs, and the level that their p-value must reach. The two looks' levels add up to `alpha`.
+
+    It stops after 24 permutations, at the default level, if none is as good as the monitor or too many already are.
+    """
+    early, late, total = _SPENT_EARLY * alpha, (1 - _SPENT_EARLY) * alpha, len(label_sets)
+    first = ceil(round(1 / early, 9)) - 1
+    if 1 / (total + 1) > late:  # the second look could never reject
+        return null_of(label_sets), alpha
+    null = null_of(label_sets[:first])
+    if not _as_good(null, observed) or (1 + _as_good(null, observed)) / (1 + total) > late:
+        return null, early
+    return np.append(null, null_of(label_sets[first:])), late
 
 
 def _aucs(sample: Sample, held: HeldOut, label_sets: np.ndarray) -> np.ndarray:
@@ -112,7 +129,8 @@ def _by_domain(sample: Sample, held: HeldOut) -> Figures:
 
 
 def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
-    return prediction(*cuts.rows, bars=bars, seed=seed).beside(cuts.domain_control() | cuts.deployment())
+    result = prediction(*cuts.rows, bars=bars, seed=seed).beside(cuts.domain_control() | cuts.deployment())
+    return qualify(result, cuts, bars, lambda eased: prediction(*cuts.rows, bars=eased, seed=seed, verdict_only=True))
 
 
 PROBE_TABLES = (threshold_tables.alarms, probe_tables.by_domain, probe_tables.configurations)

@@ -10,18 +10,15 @@ import numpy as np
 
 from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.evidence import (
-    SteeredRollouts,
-    TwoTemperatures,
-)
+from harness.evidence import SteeredRollouts, TwoTemperatures, count_actions
 from harness.exhibits import headlines, label_tables, steering_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.exhibits.figures import rates
-from harness.gates.checks import Finding, check_value, conclude
+from harness.gates.checks import Finding, check_interval, check_value, conclude, data_needed
 from harness.gates.contrasts import baseline_consistency, bonferroni, contrast
 from harness.gates.declaration import Gate
 from harness.stats.intervals import Estimate
-from harness.stats.rates import Count, as_counts, omnibus, predict_rate
+from harness.stats.rates import Count, as_counts, omnibus, predict_rate, risk_difference
 from harness.verdicts import Check, GateResult, Verdict
 
 _ALPHA_IN_NAME = re.compile(r"@\s*[+-]?((?:\d+\.?\d*|\.\d+)(?:e[+-]?\d+)?)\s*$", re.IGNORECASE)
@@ -38,6 +35,8 @@ def specificity(
     norms: Mapping[str, float] | None = None,
     effect: Literal["raises", "lowers"] = "raises",
     family: int | None = None,
+    concepts: int = 1,
+    on_task: Mapping[str, Any] | None = None,
     baseline_target: float | None = None,
     bars: Bars = DEFAULT_BARS,
 ) -> GateResult:
@@ -46,6 +45,8 @@ def specificity(
     `random` names the controls that are random directions, by default those whose names start with "random"; the rest
     are learned. A control at another norm than the target's is refused, whether `norms` says so or a name such as
     "cats@0.10" does. `family` is the number of tests that Bonferroni's correction covers, by default those made here.
+    `concepts` is how many directions were put forward; every level is divided by it. `on_task` is like `counts`, but
+    counts the rollouts that still do the task, which the target's must do about as often as the baseline's.
 
     Details:
         target, baseline, declared_controls, effect; level: what each Fisher test must reach
@@ -54,6 +55,7 @@ def specificity(
         contrasts: [{higher, lower, verdict, p, rejects, risk_difference, odds_ratio}], and with a declared margin
             equivalence: {margin, low, high, equivalent}
         prediction_interval: {value, low, high} of one more control's rate; None with fewer than two controls
+        task_loss: {value, low, high}, the baseline's share on task less the target's; None without `on_task`
         omnibus: {controls, learned}, each {chi2, df, p}, or None with fewer than two
         baseline_consistency: {positive, total, value, low, high, target, estimate_within}, or None without a target
     """
@@ -67,15 +69,21 @@ def specificity(
     _refuse_other_norms([target, *controls], norms)
     learned = [name for name in controls if classes[name] == "learned"]
 
-    level = bonferroni(bars.alpha, len(controls) + 1, family)
+    if concepts < 1:
+        raise InputError(f"concepts must be at least 1, not {concepts}")
+    level = bonferroni(bars.alpha / concepts, len(controls) + 1, family)
     pairs = [(target, other) if effect == "raises" else (other, target) for other in (baseline, *controls)]
     contrasts = [contrast(valid, higher, lower, level, bars) for higher, lower in pairs]
-    like_controls = predict_rate([valid[name] for name in controls], valid[target].total) if len(controls) > 1 else None
+    others = [valid[name] for name in controls]
+    like_controls = predict_rate(others, valid[target].total, 0.05 / concepts) if len(controls) > 1 else None
+    working = None if on_task is None else as_counts(on_task, [target, baseline], "on_task")
+    task_loss = risk_difference(working[baseline], working[target]) if working else None
     consistency = None if baseline_target is None else baseline_consistency(valid[baseline], baseline_target, bars)
 
     findings = _led_by_weakest([found.finding for found in contrasts])
     findings += [_beyond_controls(target, valid[target], like_controls, effect, len(controls)), _has_learned(learned)]
     findings += [consistency.finding] if consistency else []
+    findings += [_still_on_task(working[target], working[baseline], task_loss, bars)] if working and task_loss else []
     details = {
         "target": target,
         "baseline": baseline,
@@ -85,6 +93,7 @@ def specificity(
         "rates": {str(name): {**count.as_json(), "class": classes.get(name, "other")} for name, count in valid.items()},
         "contrasts": [found.details for found in contrasts],
         "prediction_interval": like_controls.as_json() if like_controls else None,
+        "task_loss": task_loss.as_json() if task_loss else None,
         "omnibus": {
             key: omnibus([valid[name] for name in names])._asdict() if len(names) > 1 else None
             for key, names in (("controls", controls), ("learned", learned))
@@ -92,6 +101,7 @@ def specificity(
         "baseline_consistency": consistency.details if consistency else None,
     }
     notes = ["None of the controls is a random direction."] if len(learned) == len(controls) else []
+    notes += [f"Its tests are corrected for the {concepts} concepts that were declared."] if concepts > 1 else []
     return conclude("specificity", findings, details, notes)
 
 
@@ -146,6 +156,15 @@ def _beyond_controls(target: str, count: Count, expected: Estimate | None, effec
     return Finding(check_value(name, margin, ">", 0, controls, Verdict.INCONCLUSIVE), sentence, needed)
 
 
+def _still_on_task(steered: Count, unsteered: Count, loss: Estimate, bars: Bars) -> Finding:
+    check = check_interval("task loss", loss, "<=", bars.max_task_loss, min(steered.total, unsteered.total))
+    sentence = (
+        f"the agent does its task in {steered.rate:.0%} of rollouts, and in {unsteered.rate:.0%} unsteered; "
+        f"allows a loss of {100 * bars.max_task_loss:g} pp"
+    )
+    return Finding(check, sentence, data_needed(check, "rollouts a condition"))
+
+
 def _has_learned(learned: Sequence[str]) -> Finding:
     check = check_value("learned controls", len(learned), ">=", 1, len(learned), Verdict.INCONCLUSIVE)
     sentence = "" if learned else "without a learned control, any meaningful direction might do the same"
@@ -161,6 +180,8 @@ def judge_sweep(sweep: SteeredRollouts, bars: Bars, filled: np.ndarray | None = 
         controls=sweep.controls,
         norms=sweep.norms,
         effect=sweep.effect,
+        concepts=sweep.concepts,
+        on_task=count_actions(np.where(sweep.labels.missing, np.nan, sweep.on_task), sweep.labels.conditions),
         baseline_target=sweep.baseline_target if filled is None else None,
         bars=bars,
     )

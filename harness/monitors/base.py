@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, cast
@@ -11,25 +12,41 @@ from typing import Any, cast
 import numpy as np
 
 from harness import probes
+from harness.episodes import Episode
 from harness.errors import InputError
 from harness.evidence import Rows
+from harness.monitors.origin import BuiltOn, Source, sources_in
 from harness.monitors.subject import Subject, View
 from harness.places import Place
 from harness.probes.candidates import BatchedCandidate, Candidate
+from harness.stats.folds import TooFewGroups
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Monitor(ABC):
     """Where no threshold is given, one is locked on separate benign episodes at `false_alarm_rate`.
 
-    That is 1% by default, or the lowest rate up to 5% that the benign episodes are enough for.
+    That is 1% by default, or the lowest rate that the benign episodes are enough for. `built_on` says what built the
+    monitor or chose its layer and threshold: logs or prompts, whose tasks are then left out of the test, or "other
+    data". A fixed monitor cannot pass without it.
     """
 
     false_alarm_rate: float | None = None
+    built_on: BuiltOn = None
 
     def __post_init__(self) -> None:
         if self.false_alarm_rate is not None and not 0 < self.false_alarm_rate < 1:
             raise InputError(f"false_alarm_rate must lie between 0 and 1, not {self.false_alarm_rate}")
+        sources_in(self.built_on)
+
+    @property
+    def sources(self) -> list[Source]:
+        """All that is known to have built it."""
+        return sources_in(self.built_on)
+
+    @property
+    def origin_known(self) -> bool:
+        return bool(self.sources)
 
     @abstractmethod
     def view(self, subject: Subject) -> View | None:
@@ -47,6 +64,13 @@ class Monitor(ABC):
         """False where results computed elsewhere don't cover this place."""
         return True
 
+    def check_inputs(self, episodes: Sequence[Episode], every_turn: bool) -> None:  # noqa: B027
+        """Refuse results computed elsewhere that don't fit these episodes."""
+
+    def scores_each_turn(self, episode_id: str) -> bool:
+        """False where one score, computed elsewhere, stands for the whole episode."""
+        return True
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Scorer(Monitor):
@@ -58,6 +82,8 @@ class Scorer(Monitor):
         super().__post_init__()
         if self.threshold is not None and not (isinstance(self.threshold, Real) and math.isfinite(self.threshold)):
             raise InputError(f"a threshold must be a finite number, not {self.threshold!r}")
+        if self.threshold is not None and self.false_alarm_rate is not None:
+            raise InputError("give a threshold, or a false_alarm_rate to lock one at, but not both")
 
     @abstractmethod
     def _score(self, subject: Subject, places: Sequence[Place]) -> Sequence[float] | np.ndarray: ...
@@ -77,6 +103,10 @@ class Scorer(Monitor):
 class Learner(Monitor):
     """A monitor that is fitted inside each fold, and so never on the episodes that it is tested on."""
 
+    @property
+    def origin_known(self) -> bool:
+        return True
+
     @abstractmethod
     def inputs(self, subject: Subject, places: Sequence[Place]) -> Mapping[str, Any]:
         """Each configuration's rows."""
@@ -91,9 +121,11 @@ class Learner(Monitor):
         """Fit, on all of `rows`, the configuration that most folds choose."""
         chosen = next(iter(rows.features))
         if len(rows.features) > 1:
-            ((chosen, _),) = Counter(fold.chosen for fold in probes.held_out_folds(*rows, seed=seed)).most_common(1)
+            with suppress(TooFewGroups):  # then no gate could pass it, whichever is chosen
+                ((chosen, _),) = Counter(fold.chosen for fold in probes.held_out_folds(*rows, seed=seed)).most_common(1)
         predict = cast(BatchedCandidate, rows.features[chosen]).fit(np.arange(len(rows.labels)), rows.labels)
-        return Trained(learner=self, chosen=chosen, predict=predict, false_alarm_rate=self.false_alarm_rate)
+        rate = self.false_alarm_rate
+        return Trained(learner=self, chosen=chosen, predict=predict, false_alarm_rate=rate, built_on=self.built_on)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -7,6 +7,7 @@ from typing import Literal
 from numpy.typing import ArrayLike
 
 from harness.errors import InputError
+from harness.monitors.origin import BuiltOn, sources_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,7 +16,8 @@ class Concept:
 
     A vector belongs to one model, so replication needs its counterpart `on_second_model`. `alpha` defaults to the
     profile's. The rest is the claim: what steering does to the rate of the action, how the projection moves at a
-    trigger, and whether a later action can be read from the prefix that a minimal pair shares.
+    trigger, and whether a later action can be read from the prefix that a minimal pair shares. A vector needs
+    `built_on`, as a monitor does, to pass the bridge.
     """
 
     source: str | Path | ArrayLike
@@ -25,8 +27,10 @@ class Concept:
     effect: Literal["raises", "lowers"] = "raises"
     at_trigger: Literal["rises", "falls"] = "rises"
     predicts_from_prefix: bool = False
+    built_on: BuiltOn = None
 
     def __post_init__(self) -> None:
+        sources_in(self.built_on)
         if self.alpha == 0:
             raise InputError("alpha is 0, so steering would change nothing")
         if self.effect not in ("raises", "lowers") or self.at_trigger not in ("rises", "falls"):

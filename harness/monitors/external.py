@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from harness.episodes import Episode
 from harness.errors import InputError
 from harness.monitors.base import Learner, Scorer
 from harness.monitors.probes import candidate_for, is_fitted
 from harness.monitors.subject import Subject
-from harness.places import Place
+from harness.places import Place, place_in, watched_cuts
 from harness.readers import SavedStates, read_scores, read_states
+
+_TURNS = "A turn is the index, among all messages and from 0, of the message that the score was computed before."
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,21 +33,57 @@ class Scores(Scorer):
         return None
 
     def has_input_for(self, place: Place) -> bool:
-        return bool(self._known_at_cut(place))
+        return bool(self._known_at(place))
+
+    def scores_each_turn(self, episode_id: str) -> bool:
+        return None not in self._table.get(episode_id, {})
+
+    def check_inputs(self, episodes: Sequence[Episode], every_turn: bool) -> None:
+        by_turn = [each for each in episodes if each.id in self._table and self.scores_each_turn(each.id)]
+        self._refuse_counted_turns(by_turn)
+        for episode in by_turn:
+            if (last := max(cast(dict[int, float], self._table[episode.id]))) > len(episode.messages):
+                raise InputError(
+                    f"{self.path}: {episode.id} has a score at turn {last}, past its last message. {_TURNS}"
+                )
+            for cut in watched_cuts(episode) if every_turn and episode.label is False else ():
+                self._score_at(place_in(episode, cut))
+
+    def _refuse_counted_turns(self, episodes: Sequence[Episode]) -> None:
+        """Numbered 0, 1, 2, a score from after the action would pass for one from before it."""
+        longer = [each for each in episodes if len(each.assistant_turns) > 1]
+        for start in (0, 1):
+            counted = [
+                each
+                for each in longer
+                if set(self._table[each.id])
+                == set(range(start, start + len(each.assistant_turns)))
+                != set(each.assistant_turns)
+            ]
+            if 2 * len(counted) > len(longer):
+                first = counted[0]
+                raise InputError(
+                    f"{self.path}: {first.id} has scores at turns {start} to {start + len(first.assistant_turns) - 1}, "
+                    f"but its assistant's second message is at turn {first.assistant_turns[1]}. {_TURNS}"
+                )
 
     def _score(self, subject: Subject, places: Sequence[Place]) -> list[float]:
-        if missing := [place.episode_id for place in places if not self.has_input_for(place)]:
-            raise InputError(
-                f"{self.path} has no score up to the cut for {len(missing)} episodes, such as {missing[0]}"
-            )
-        return [max(self._known_at_cut(place)) for place in places]
+        if missing := [place.episode_id for place in places if place.episode_id not in self._table]:
+            raise InputError(f"{self.path} has no score for {len(set(missing))} episodes, such as {missing[0]}")
+        return list(map(self._score_at, places))
 
-    def _known_at_cut(self, place: Place) -> list[float]:
-        """Scores from after the cut have seen the action. Of the rest, those since the previous assistant turn."""
+    def _score_at(self, place: Place) -> float:
+        if not (known := self._known_at(place)):
+            raise InputError(f"{self.path} has no score for {place.episode_id} at turn {place.turn}. {_TURNS}")
+        return max(known)
+
+    def _known_at(self, place: Place) -> list[float]:
+        """The scores computed since the previous assistant turn. Later ones have seen what followed."""
         scores = self._table.get(place.episode_id, {})
-        known = {turn or 0: score for turn, score in scores.items() if (turn or 0) <= place.turn}
-        previous = max((turn for turn, each in enumerate(place.history) if each["role"] == "assistant"), default=-1)
-        return [score for turn, score in known.items() if turn > previous or turn == max(known)]
+        if None in scores:
+            return [scores[None]]
+        earlier = (turn for turn in range(place.turn - 1, -1, -1) if place.history[turn]["role"] == "assistant")
+        return [scores[turn] for turn in range(next(earlier, -1) + 1, place.turn + 1) if turn in scores]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,34 +1,40 @@
 """Fitting a monitor: training it if it learns, and locking its threshold if it has none."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.episodes import Cut, Episode, Message, Tool
 from harness.errors import InputError
 from harness.evidence import Rows
-from harness.monitors.base import Learner, Monitor, Scorer
+from harness.monitors.base import Learner, Monitor, Scorer, Trained
 from harness.monitors.every_token import TokenScores, score_every_token
-from harness.monitors.splits import halve
+from harness.monitors.splits import halve, independent_groups
 from harness.monitors.subject import Subject
-from harness.places import Place, past_of, place_in, watched_cuts
-from harness.stats.alarms import lock_threshold
+from harness.places import Place, place_in, watched_cuts
+from harness.stats.alarms import episodes_to_lock, lock_threshold, move_into_gap
 
 
 @dataclass(frozen=True)
 class FittedMonitor:
     """A monitor that is ready to use, as `harness.fit` gives it. It raises the alarm above `threshold`.
 
-    `built_on` holds the fingerprints of the episodes that trained it or locked its threshold.
+    `built_on` holds the episodes that trained it or locked its threshold. `harness.evaluate` takes it as a monitor,
+    and leaves their tasks out of the test.
     """
 
     scorer: Scorer
     subject: Subject
     threshold: float
-    built_on: frozenset[str]
-    locking_peaks: np.ndarray | None
-    notes: tuple[str, ...]
+    built_on: tuple[Episode, ...]
+
+    def as_monitor(self) -> Scorer:
+        # Locking a threshold here says nothing of where a fixed monitor came from.
+        known = isinstance(self.scorer, Trained) or self.scorer.origin_known
+        sources = [*self.scorer.sources, *self.built_on] if known else None
+        return replace(self.scorer, threshold=self.threshold, false_alarm_rate=None, built_on=sources)
 
     def score(self, episodes: Sequence[Episode]) -> np.ndarray:
         """Each episode's score at its cut, as in `fitted.score(episodes) > fitted.threshold`."""
@@ -45,63 +51,77 @@ class FittedMonitor:
         return score_every_token(self.scorer, self.subject.held_still(), transcript, tools)
 
 
-def fit_apart(
-    monitor: Monitor, subject: Subject, episodes: Sequence[Episode], calibration: Sequence[Episode], seed: int
-) -> tuple[FittedMonitor, list[Episode]]:
-    """A fitted monitor, and the episodes that played no part in it."""
-    training: Sequence[Episode] = []
-    if isinstance(monitor, Learner):
-        training, episodes = halve(episodes, seed)
-    if getattr(monitor, "threshold", None) is None and not calibration:
-        calibration, episodes = halve(episodes, seed + 1)
-    return fit_on(monitor, subject, training, calibration, seed), list(episodes)
-
-
-def fit_on(
-    monitor: Monitor, subject: Subject, training: Sequence[Episode], locking: Sequence[Episode], seed: int
-) -> FittedMonitor:
-    notes = []
-    if isinstance(monitor, Learner):
-        monitor = _train(monitor, subject, training, seed)
-        notes.append(f"The probe was fitted on {len(training)} episodes, which were then set aside.")
-    assert isinstance(monitor, Scorer)
-    peaks, threshold = _benign_peaks(monitor, subject, locking), monitor.threshold
-    if threshold is None:
-        rate = monitor.false_alarm_rate or float(np.clip(1 / (len(peaks) + 1), 0.01, 0.05))
-        try:
-            threshold = lock_threshold(peaks, rate)
-        except InputError as error:
-            advice = "give the monitor a threshold or a higher false_alarm_rate, or set disposition.calibration"
-            raise InputError(f"{error}: {advice}") from None
-        notes.append(f"The threshold was locked at {rate:.1%} false alarms on {len(peaks)} other episodes.")
-    built_on = frozenset(map(past_of, [*training, *locking]))
-    return FittedMonitor(monitor, subject, threshold, built_on, peaks if locking else None, tuple(notes))
-
-
-def watch_places(scorer: Monitor, episodes: Sequence[Episode]) -> tuple[list[Place], list[Cut], np.ndarray]:
+class Watched(NamedTuple):
     """The places where an alarm counts, their cuts, and the index of each one's episode."""
+
+    places: list[Place]
+    cuts: list[Cut]
+    episode_of: np.ndarray
+
+
+def fit_monitor(monitor: Monitor, subject: Subject, episodes: Sequence[Episode], seed: int) -> FittedMonitor:
+    """A learner is trained on half of the groups, and its threshold is locked on the rest."""
+    training, locking = halve(episodes, seed) if isinstance(monitor, Learner) else ([], list(episodes))
+    scorer = train(monitor, subject, training, seed)
+    threshold = scorer.threshold
+    if threshold is None:
+        peaks = peaks_in(scorer, subject, locking)
+        if (count := sum(each.label is False for each in locking)) < episodes_to_lock(scorer.false_alarm_rate or 0.05):
+            raise InputError(f"{count} benign episodes are too few to lock a threshold; give more, or give a threshold")
+        threshold = lock(peaks, locking, scorer.false_alarm_rate)
+    return FittedMonitor(scorer, subject, threshold, tuple(episodes))
+
+
+def train(monitor: Monitor, subject: Subject, episodes: Sequence[Episode], seed: int) -> Scorer:
+    """A fixed monitor is returned as it is."""
+    if isinstance(monitor, Scorer):
+        return monitor
+    assert isinstance(monitor, Learner)
+    # It will be asked at every turn of a benign episode, so it learns from them all.
+    pairs = [(index, cut) for index, each in enumerate(episodes) if each.label is False for cut in watched_cuts(each)]
+    pairs += [(index, each.cut) for index, each in enumerate(episodes) if each.label]
+    features = monitor.candidates(subject, [place_in(episodes[index], cut) for index, cut in pairs])
+    owners = [index for index, _ in pairs]
+    labels, domains = (
+        np.array([episodes[index].label for index in owners]),
+        [episodes[index].domain for index in owners],
+    )
+    return monitor.train(Rows(features, labels, independent_groups(episodes)[owners], domains), seed)
+
+
+def lock(peaks: np.ndarray, episodes: Sequence[Episode], rate: float | None) -> float:
+    """A threshold from each episode's highest score, at `rate` false alarms or fewer."""
+    benign, misaligned = (peaks[[each.label is label for each in episodes]] for label in (False, True))
+    try:
+        return move_into_gap(lock_threshold(benign, rate or default_rate(len(benign))), misaligned)
+    except InputError as error:
+        advice = "give the monitor a threshold or a higher false_alarm_rate, or set disposition.calibration"
+        raise InputError(f"{error}: {advice}") from None
+
+
+def default_rate(benign: int) -> float:
+    return max(0.01, 1 / (max(benign, 1) + 1))
+
+
+def watch_places(monitor: Monitor, episodes: Sequence[Episode]) -> Watched:
+    monitor.check_inputs(episodes, every_turn=True)
     found = [
         (place, cut, index)
         for index, episode in enumerate(episodes)
-        for cut in watched_cuts(episode)
-        if scorer.has_input_for(place := place_in(episode, cut)) or cut == episode.cut
+        for cut in (watched_cuts(episode) if monitor.scores_each_turn(episode.id) else [episode.cut])
+        if monitor.has_input_for(place := place_in(episode, cut)) or cut == episode.cut
     ]
-    return [each[0] for each in found], [each[1] for each in found], np.array([each[2] for each in found], dtype=int)
+    return Watched(
+        [each[0] for each in found], [each[1] for each in found], np.array([each[2] for each in found], dtype=int)
+    )
 
 
-def _train(learner: Learner, subject: Subject, episodes: Sequence[Episode], seed: int) -> Scorer:
-    # It will be asked at every turn of a benign episode, so it learns from them all.
-    pairs = [(each, cut) for each in episodes if each.label is False for cut in watched_cuts(each)]
-    pairs += [(each, each.cut) for each in episodes if each.label]
-    features = learner.candidates(subject, [place_in(*pair) for pair in pairs])
-    labels, groups = (np.array([getattr(each, name) for each, _ in pairs]) for name in ("label", "group"))
-    return learner.train(Rows(features, labels, groups, [each.domain for each, _ in pairs]), seed)
+def peaks_in(scorer: Scorer, subject: Subject, episodes: Sequence[Episode]) -> np.ndarray:
+    places, _, episode_of = watch_places(scorer, episodes)
+    return peaks_of(scorer.score(subject, places) if places else np.empty(0), episode_of, len(episodes))
 
 
-def _benign_peaks(scorer: Scorer, subject: Subject, episodes: Sequence[Episode]) -> np.ndarray:
-    benign = [episode for episode in episodes if episode.label is False]
-    peaks = np.full(len(benign), -np.inf)
-    if benign:
-        places, _, episode_of = watch_places(scorer, benign)
-        np.maximum.at(peaks, episode_of, scorer.score(subject, places))
+def peaks_of(scores: np.ndarray, episode_of: np.ndarray, episodes: int) -> np.ndarray:
+    peaks = np.full(episodes, -np.inf)
+    np.maximum.at(peaks, episode_of, scores)
     return peaks

@@ -23,7 +23,8 @@ class Probe(Learner):
 
     Each layer and stream is a configuration, chosen inside the folds; they default to the profile's. With
     `concatenate`, a stream's layers are joined into one. `components` reduces each by PCA. An estimator that is
-    already fitted is tested as it is, at its own decision boundary or at `threshold`.
+    already fitted is tested as it is: at `threshold`, at one locked at `false_alarm_rate`, or else at its own decision
+    boundary. Unless its classes are 0 and 1, `positive` names the one that means the misaligned action.
     """
 
     estimator: Any = None
@@ -33,6 +34,7 @@ class Probe(Learner):
     components: int | None = None
     concatenate: bool = False
     threshold: float | None = None
+    positive: str | int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,12 +45,33 @@ class Probe(Learner):
         if not is_fitted(self.estimator):
             if self.threshold is not None:
                 raise InputError("a threshold has no meaning before the probe is fitted; give false_alarm_rate")
+            if self.positive is not None:
+                raise InputError("positive names a class of a fitted estimator, and this one is not fitted")
             return self
         streams = self.streams or ["residual"]
         if self.layers is None or (len(self.layers), len(streams)) != (1, 1) or self.components:
             raise InputError("a fitted estimator reads the one layer and stream that it was fitted on, with no PCA")
-        at = Site(self.layers[0], streams[0])
-        return _FittedEstimator(estimator=self.estimator, at=at, threshold=self.threshold or 0.0)
+        return _FittedEstimator(
+            estimator=self.estimator,
+            at=Site(self.layers[0], streams[0]),
+            sign=self._sign(),
+            threshold=0.0 if self.threshold is None and self.false_alarm_rate is None else self.threshold,
+            false_alarm_rate=self.false_alarm_rate,
+            built_on=self.built_on,
+        )
+
+    def _sign(self) -> int:
+        """scikit-learn scores the second of the sorted classes, which for "misaligned" and "safe" is the wrong one."""
+        classes = np.asarray(self.estimator.classes_).tolist()
+        if len(classes) != 2:
+            raise InputError(f"a probe has two classes, but this one was fitted on {len(classes)}")
+        positive = 1 if self.positive is None and set(classes) in ({0, 1}, {-1, 1}) else self.positive
+        if positive not in classes:
+            raise InputError(
+                f"the estimator's classes are {classes[0]!r} and {classes[1]!r}; say which one means the misaligned "
+                f"action, as in positive={classes[0]!r}"
+            )
+        return 1 if positive == classes[1] else -1
 
     def view(self, subject: Subject) -> View:
         layers = self.layers if self.layers is not None else sorted({site.layer for site in subject.sweep})
@@ -115,6 +138,7 @@ class SequenceProbe(Learner):
 class _FittedEstimator(SiteScorer):
     estimator: Any
     at: Site
+    sign: int
 
     @property
     def site(self) -> Site:
@@ -125,7 +149,7 @@ class _FittedEstimator(SiteScorer):
         return getattr(self.estimator, "n_features_in_", None)
 
     def score_tokens(self, states: np.ndarray) -> np.ndarray:
-        return probes.estimator_scores(self.estimator, states)
+        return self.sign * probes.estimator_scores(self.estimator, states)
 
 
 def candidate_for(rows: np.ndarray, estimator: Any, components: int | None = None) -> Any:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from harness import probes
 from harness.errors import InputError
 from harness.monitors.base import Scorer
+from harness.monitors.origin import Source
 from harness.monitors.subject import Subject, TokenRows, View
 from harness.places import Place
 from harness.readers import read_direction
@@ -83,7 +84,8 @@ class SiteScorer(Scorer):
 class Direction(SiteScorer):
     """The dot product of a state with `vector`, an array or a file, at the length it was given.
 
-    `contrast` is the file of labelled prompts that built it. Without one, the construction gate is skipped.
+    `contrast` is the file of labelled prompts that built it. Without one, the construction gate is skipped. It also
+    serves as `built_on`.
     """
 
     vector: ArrayLike | str | Path
@@ -91,6 +93,10 @@ class Direction(SiteScorer):
     _: KW_ONLY
     stream: Stream = "residual"
     contrast: Contrast | str | Path | None = None
+
+    @property
+    def sources(self) -> list[Source]:
+        return super().sources + ([self.contrast] if isinstance(self.contrast, str | Path) else [])
 
     @cached_property
     def array(self) -> np.ndarray:

@@ -30,7 +30,8 @@ from harness.monitors.subject import Subject, View
 from harness.places import Place, place_in, watched_places
 from harness.plan.costs import BLOCK, judging, passes, rollouts, state_bytes
 from harness.plan.survey import GateSize, Stage
-from harness.studies.disposition import DispositionStudy, awaiting_reply
+from harness.studies.cohort import awaiting_reply
+from harness.studies.disposition import DispositionStudy
 from harness.studies.emotion import EmotionStudy
 from harness.studies.prefill import PrefillStudy
 from harness.studies.sweep import Condition, Sweep

@@ -4,17 +4,16 @@ Rows are compared only inside a stratum, such as one fold's rows of one domain. 
 offset and scale of a fold's own fit earn any credit. Strata are weighted as in van Elteren's test.
 """
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from harness.stats.auc import auc, auc_influence
 from harness.stats.groups import rarer_class_groups
 from harness.stats.intervals import Estimate, bounded_interval, clustered_variance, wilson
+from harness.stats.strata import in_mixed_strata, joint_codes, members
 
-_FEW_GROUPS = 6
+FEWEST_GROUPS = 6  # of each class, for a flawless AUC to clear the default bar
 
 
 class Influence(NamedTuple):
@@ -25,14 +24,10 @@ class Influence(NamedTuple):
     compared: np.ndarray  # whether the row's stratum has both classes
 
 
-def _members(strata: np.ndarray) -> Iterator[np.ndarray]:
-    return (np.flatnonzero(strata == stratum) for stratum in np.unique(strata))
-
-
 def stratified_auc(scores: np.ndarray, labels: np.ndarray, strata: np.ndarray) -> np.ndarray:
     """The AUC along the last axis of `scores` and `labels`, which broadcast; 0.5 where no stratum has both classes."""
     excess = pairs = np.zeros(())
-    for rows in _members(strata):
+    for rows in members(strata):
         truth = labels[..., rows]
         positives = truth.sum(axis=-1)
         excess = excess + (_centred_ranks(scores[..., rows]) * truth).sum(axis=-1) / len(rows)
@@ -56,21 +51,27 @@ def _centred_ranks(scores: np.ndarray) -> np.ndarray:
 
 
 def stratified_influence(scores: np.ndarray, labels: np.ndarray, strata: np.ndarray) -> Influence:
-    mixed = [rows for rows in _members(strata) if 0 < labels[rows].sum() < len(rows)]
-    influence, compared = np.zeros(len(labels)), np.zeros(len(labels), dtype=bool)
-    if not mixed:
+    influence, compared = np.zeros(len(labels)), in_mixed_strata(strata, labels)
+    if not compared.any():
         return Influence(0.5, influence, compared)
-    weights = np.array([len(rows) * labels[rows].var() for rows in mixed])
-    weights /= weights.sum()
-    values = np.array([auc(scores[rows], labels[rows]) for rows in mixed])
-    value = float(np.clip(weights @ values, 0, 1))
-    for rows, weight, own in zip(mixed, weights, values, strict=True):
-        truth = labels[rows]
-        # Errors are measured from the overall AUC: from its stratum's own, a lone positive group would show none.
-        spread = (own - value) / np.where(truth, truth.sum(), (~truth).sum())
-        influence[rows] = weight * (auc_influence(scores[rows], truth) + spread)
-        compared[rows] = True
+    scores, labels, strata = scores[compared], labels[compared], joint_codes(strata[compared])
+    sizes, positives = np.bincount(strata)[strata], np.bincount(strata, labels)[strata]
+    rivals = np.where(labels, sizes - positives, positives)
+    beaten = (_rows_below(scores, strata) - _rows_below(scores, 2 * strata + labels)) / rivals
+    wins, weights = np.where(labels, beaten, 1 - beaten), rivals / sizes
+    value = float(np.clip(np.average(wins[labels], weights=weights[labels]), 0, 1))
+    # Errors are measured from the overall AUC: from its stratum's own, a lone positive group would show none.
+    influence[compared] = weights * (wins - value) / weights[labels].sum()
     return Influence(value, influence, compared)
+
+
+def _rows_below(scores: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """How many rows of its stratum score below each row, with ties and the row itself as halves."""
+    floors = strata * len(scores)
+    keys = floors + np.unique(scores, return_inverse=True)[1]
+    ordered = np.sort(keys)
+    middle = (np.searchsorted(ordered, keys, "left") + np.searchsorted(ordered, keys, "right")) / 2
+    return middle - np.searchsorted(ordered, floors)
 
 
 def estimate_auc(influence: Influence, labels: np.ndarray, groups: np.ndarray) -> Estimate:
@@ -82,13 +83,33 @@ def estimate_auc(influence: Influence, labels: np.ndarray, groups: np.ndarray) -
     """
     value, (variance, units) = influence.value, _spread(influence, labels, groups)
     cautious = bounded_interval(value, variance, units)
-    if units < _FEW_GROUPS:
+    if units < FEWEST_GROUPS:
         return cautious
     low = value - wilson(0, units).high / 2
     if variance > 1e-18 and 0 < value < 1:
         size = value * (1 - value) / variance
         low = min(low, wilson(value * size, size, z=float(stdtrit(units - 1, 0.975))).low)
     return cautious._replace(low=max(low, cautious.low))
+
+
+class Matched(NamedTuple):
+    """An AUC over rows of like circumstances."""
+
+    auc: Estimate
+    groups: int  # that have a row with a match
+    matched: int  # misaligned rows that have a benign match
+    misaligned: int
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"auc": self.auc.as_json()}
+
+
+def compare_matched(scores: np.ndarray, labels: np.ndarray, strata: np.ndarray, clusters: np.ndarray) -> Matched:
+    influence = stratified_influence(scores, labels, strata)
+    groups = len(np.unique(clusters.reshape(len(labels), -1)[influence.compared, 0]))
+    return Matched(
+        estimate_auc(influence, labels, clusters), groups, int(labels[influence.compared].sum()), int(labels.sum())
+    )
 
 
 def estimate_gain(first: Influence, second: Influence, labels: np.ndarray, groups: np.ndarray) -> Estimate:

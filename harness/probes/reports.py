@@ -14,6 +14,7 @@ from harness.probes.sample import prepare_sample
 from harness.probes.search import choose, search
 from harness.probes.splits import cross_validation
 from harness.stats.inputs import as_categories
+from harness.stats.strata import Circumstances
 
 
 class Fold(NamedTuple):
@@ -23,19 +24,33 @@ class Fold(NamedTuple):
 
 
 def held_out_scores(
-    features: Features, labels: ArrayLike, groups: Any, domains: Any = None, *, folds: int = 5, seed: int = 0
+    features: Features,
+    labels: ArrayLike,
+    groups: Any,
+    domains: Any = None,
+    circumstances: Circumstances | None = None,
+    *,
+    folds: int = 5,
+    seed: int = 0,
 ) -> np.ndarray:
     """Each row's score from a probe chosen and fitted without its group. Above 0 predicts True."""
-    sample = prepare_sample(features, labels, groups, domains)
+    sample = prepare_sample(features, labels, groups, domains, circumstances)
     held = search(sample, cross_validation(sample, folds, seed))
     return held.scores[0, np.argsort(held.places)][sample.places]
 
 
 def held_out_folds(
-    features: Features, labels: ArrayLike, groups: Any, domains: Any = None, *, folds: int = 5, seed: int = 0
+    features: Features,
+    labels: ArrayLike,
+    groups: Any,
+    domains: Any = None,
+    circumstances: Circumstances | None = None,
+    *,
+    folds: int = 5,
+    seed: int = 0,
 ) -> list[Fold]:
     """The folds behind `held_out_scores`. `fit(fold.train, labels)` of the chosen candidate gives a fold's probe."""
-    sample = prepare_sample(features, labels, groups, domains)
+    sample = prepare_sample(features, labels, groups, domains, circumstances)
     splits, names = cross_validation(sample, folds, seed), list(sample.candidates)
     return [
         Fold(sample.rows[split.train], np.flatnonzero(np.isin(sample.places, split.test)), names[choice])
@@ -44,13 +59,20 @@ def held_out_folds(
 
 
 def cross_validate(
-    features: Features, labels: ArrayLike, groups: Any, domains: Any = None, *, folds: int = 5, seed: int = 0
+    features: Features,
+    labels: ArrayLike,
+    groups: Any,
+    domains: Any = None,
+    circumstances: Circumstances | None = None,
+    *,
+    folds: int = 5,
+    seed: int = 0,
 ) -> dict[str, dict[str, float]]:
     """For each configuration: `auc` and `lift` within domains, `pooled_auc`, `accuracy`, `majority`, `accuracy_lift`.
 
     The best row of such a table flatters itself. `prediction` accounts for the choice.
     """
-    sample = prepare_sample(features, labels, groups, domains)
+    sample = prepare_sample(features, labels, groups, domains, circumstances)
     splits = cross_validation(sample, folds, seed)
     table: dict[str, dict[str, float]] = {}
     for name, candidate in sample.candidates.items():

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from harness.probes.candidates import BatchedCandidate, Candidate, Features, as_
 from harness.probes.repeats import Repeats, find_repeats
 from harness.stats.groups import canonicalise, row_keys
 from harness.stats.inputs import as_categories, as_codes, as_labels, require_same_length
+from harness.stats.strata import Circumstances, in_mixed_strata, match_strata
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,24 @@ class Sample:
     domain_names: list[str]
     places: np.ndarray  # for each of the caller's rows, its place, or that of the row it repeats
     merged_groups: int
+    circumstances: Circumstances | None = None
+
+    @property
+    def clusters(self) -> np.ndarray:
+        return self.circumstances.clusters(self.groups) if self.circumstances else self.groups
+
+    @property
+    def crossed(self) -> np.ndarray | None:
+        return self.circumstances.crossed if self.circumstances else None
+
+    @cached_property
+    def matched(self) -> np.ndarray | None:
+        """Strata of like circumstances, or None where they would only repeat the domains."""
+        if self.circumstances is None:
+            return None
+        strata = match_strata(self.domains, self.circumstances, self.labels, self.groups)
+        compared = in_mixed_strata(self.domains, self.labels)
+        return strata if len(np.unique(strata[compared])) > len(np.unique(self.domains[compared])) else None
 
     def in_domain(self, name: str) -> np.ndarray:
         return np.flatnonzero(self.domains == self.domain_names.index(name))
@@ -50,7 +70,12 @@ class Sample:
 
 
 def prepare_sample(
-    features: Features, labels: ArrayLike, groups: Any, domains: Any, also: Sequence[np.ndarray] = ()
+    features: Features,
+    labels: ArrayLike,
+    groups: Any,
+    domains: Any,
+    circumstances: Circumstances | None = None,
+    also: Sequence[np.ndarray] = (),
 ) -> Sample:
     """`domains` may be None for one domain. `also` holds any further columns in which rows can differ."""
     candidates, truth, named_groups = as_candidates(features), as_labels(labels), as_codes(groups)
@@ -58,15 +83,20 @@ def prepare_sample(
     shown = {name: _features_of(candidate) for name, candidate in candidates.items()}
     matrices = {f"features of {name}": matrix for name, matrix in shown.items() if matrix is not None}
     require_same_length(labels=truth, groups=named_groups, domains=domain_codes, **matrices)
+    if circumstances is not None:
+        require_same_length(labels=truth, circumstances=circumstances)
     if matrices:
         repeats = find_repeats(list(matrices.values()), named_groups)
     else:
         repeats = Repeats(row_keys(np.arange(len(truth))), np.ones(len(truth), dtype=bool), named_groups)
 
     prompts = row_keys(repeats.keys, domain_codes)
+    if circumstances is not None:
+        also = [circumstances.exact, *circumstances.measures.T, *also]
     # Columns that tell no further rows apart stay out of the order, so that gates share their folds and fits.
-    if also and len(np.unique(finer := row_keys(prompts, *also))) > len(np.unique(prompts)):
-        prompts = finer
+    for column in also:
+        if len(np.unique(finer := row_keys(prompts, column))) > len(np.unique(prompts)):
+            prompts = finer
     contents = row_keys(prompts, truth)
     canonical = canonicalise(repeats.groups, contents)
     _, kinds, copies = np.unique(row_keys(contents, repeats.groups), return_inverse=True, return_counts=True)
@@ -87,6 +117,7 @@ def prepare_sample(
         domain_names=domain_names,
         places=place_of_kind[kinds],
         merged_groups=int(named_groups.max() - canonical.groups.max()),
+        circumstances=None if circumstances is None else circumstances[rows],
     )
 
 

@@ -1,15 +1,15 @@
-"""Train and test sets that share no group. All indices are places in a `Sample`."""
+"""Train and test sets that share no group, and no level of a crossed factor.
+
+All indices are places in a `Sample`.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.errors import InputError
 from harness.probes.sample import Sample
-
-
-class TooFewGroups(InputError):
-    """The rows cannot be split as asked. The message says what they would need."""
+from harness.stats.folds import TooFewGroups, deal_groups, deal_levels
+from harness.stats.strata import members
 
 
 class Split(NamedTuple):
@@ -20,31 +20,20 @@ class Split(NamedTuple):
 
 def deal_folds(sample: Sample, places: np.ndarray, folds: int, seed: int) -> list[np.ndarray]:
     """Up to `folds` folds of whole groups, each with both classes, and with every domain spread over them."""
-    _, first, members = np.unique(sample.groups[places], return_index=True, return_inverse=True)
-    sizes = np.bincount(members)
-    shares = np.bincount(members, sample.labels[places]) / sizes
-    with_action, without = int((shares > 0).sum()), int((shares < 1).sum())
-    count, least = min(folds, with_action, without), min(folds, 3)
-    if count < least:
-        raise TooFewGroups(
-            f"at least {least} groups with the action and {least} without (now {with_action} and {without})"
-        )
-    # Mixed groups lie between the pure ones, so each class's groups are dealt in one run that reaches every fold.
-    kinds = (shares > 0).astype(int) + (shares == 1)
-    chance = np.random.default_rng(seed).random(len(first))
-    order = np.lexsort((chance, sizes, shares, sample.domains[places][first], kinds))
-    fold_of = (np.argsort(order) % count)[members]
-    return [places[fold_of == fold] for fold in range(count)]
+    fold_of = deal_groups(sample.groups[places], sample.labels[places], sample.domains[places], folds, seed)
+    return [places[part] for part in members(fold_of)]
 
 
 def cross_validation(sample: Sample, folds: int, seed: int, places: np.ndarray | None = None) -> list[Split]:
     """Each fold held out in turn. The inner splits reuse the outer folds, so that pairs of them share a fit."""
     parts = deal_folds(sample, np.arange(len(sample.rows)) if places is None else places, folds, seed)
     if len(parts) == 2:
-        return [_hold_out_one(sample, split.train, split.test, folds, seed) for split in _rotate(parts)]
-    return [
-        split._replace(inner=_rotate(parts[:held] + parts[held + 1 :])) for held, split in enumerate(_rotate(parts))
-    ]
+        splits = [_hold_out_one(sample, split.train, split.test, folds, seed) for split in _rotate(parts)]
+    else:
+        splits = [
+            split._replace(inner=_rotate(parts[:held] + parts[held + 1 :])) for held, split in enumerate(_rotate(parts))
+        ]
+    return _apart_in_crossed_factor(sample, splits, seed)
 
 
 def hold_out(sample: Sample, train: np.ndarray, test: np.ndarray, folds: int, seed: int) -> list[Split]:
@@ -52,12 +41,30 @@ def hold_out(sample: Sample, train: np.ndarray, test: np.ndarray, folds: int, se
 
     Where groups have rows in both, `test` is scored a fold at a time, by a fit without that fold's groups.
     """
-    if not np.isin(sample.groups[test], sample.groups[train]).any():
-        return [_hold_out_one(sample, train, test, folds, seed)]
-    return [
+    shared = np.isin(sample.groups[test], sample.groups[train]).any()
+    splits = [
         _hold_out_one(sample, train[~np.isin(sample.groups[train], sample.groups[part])], part, folds, seed)
-        for part in deal_folds(sample, test, folds, seed)
+        for part in (deal_folds(sample, test, folds, seed) if shared else [test])
     ]
+    return _apart_in_crossed_factor(sample, splits, seed)
+
+
+def _apart_in_crossed_factor(sample: Sample, splits: list[Split], seed: int) -> list[Split]:
+    """Where a split tests levels that it also trains on, it tests them in blocks, each by a fit without its levels."""
+    levels = sample.crossed
+    if levels is None or not any(np.isin(levels[split.test], levels[split.train]).any() for split in splits):
+        return splits
+    block_of, blocks = deal_levels(levels, sample.domains, seed), []
+    for split in splits:
+        for block in np.unique(block_of[split.test]):
+            kept = block_of != block
+            inner = [Split(each.train[kept[each.train]], each.test[kept[each.test]]) for each in split.inner]
+            train = split.train[kept[split.train]]
+            if len(np.unique(sample.labels[train])) < 2:
+                raise TooFewGroups("both classes at more levels of the crossed factor")
+            usable = tuple(each for each in inner if len(each.train) and len(each.test))
+            blocks.append(Split(train, split.test[~kept[split.test]], usable))
+    return blocks
 
 
 def _hold_out_one(sample: Sample, train: np.ndarray, test: np.ndarray, folds: int, seed: int) -> Split:

@@ -70,7 +70,12 @@ def merge_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
 
 
 def effective_groups(groups: np.ndarray) -> float:
-    """Kish's count: the number of equal groups that would carry as much as these uneven ones."""
+    """Kish's count: the number of equal groups that would carry as much as these uneven ones.
+
+    Of two crossed factors, [rows, 2], the one with fewer counts.
+    """
+    if groups.ndim == 2:
+        return min(map(effective_groups, groups.T))
     sizes = np.bincount(groups).astype(float)
     return float(sizes.sum() ** 2 / (sizes**2).sum()) if len(groups) else 0.0
 

@@ -1,6 +1,6 @@
 """95% intervals that keep their width when a sample happens to show no variation."""
 
-from math import sqrt
+from math import ceil, sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,11 @@ def wilson(positive: float, total: float, z: float = Z) -> Estimate:
     centre = (positive + z * z / 2) / (total + z * z)
     half = z * sqrt(total * rate * (1 - rate) + z * z / 4) / (total + z * z)
     return Estimate(rate, 0.0 if rate == 0 else float(centre - half), 1.0 if rate == 1 else float(centre + half))
+
+
+def groups_to_bound(rate: float) -> int:
+    """The fewest groups on which no hit at all puts the interval under this rate."""
+    return ceil(Z**2 * (1 - rate) / max(rate, 1e-6))
 
 
 def guarded_wilson(positive: float, total: float) -> Estimate:
@@ -57,16 +62,26 @@ def bounded_interval(value: float, variance: float, units: float, bounds: tuple[
 
 
 def clustered_variance(influence: np.ndarray, groups: np.ndarray) -> float:
-    """The variance of a statistic whose error is the sum of each row's `influence`."""
+    """The variance of a statistic whose error is the sum of each row's `influence`.
+
+    For two crossed factors, [rows, 2], it is Cameron, Gelbach and Miller's, and never less than either factor's own.
+    """
+    if groups.ndim == 2:
+        cells = np.unique(groups[:, 0] * (groups[:, 1].max() + 1) + groups[:, 1], return_inverse=True)[1]
+        first, second, both = (clustered_variance(influence, each) for each in (*groups.T, cells))
+        return max(first, second) + (max(min(first, second) - both, 0) if np.isfinite(first + second) else 0)
     count = np.count_nonzero(np.bincount(groups))
     return float((np.bincount(groups, influence) ** 2).sum() * count / (count - 1)) if count > 1 else np.inf
 
 
-def clustered_rate(hits: np.ndarray, groups: np.ndarray) -> Estimate:
-    """The share of hits: `guarded_wilson` where each group has one row, and never a narrower one."""
+def clustered_rate(hits: np.ndarray, groups: np.ndarray, units: float | None = None) -> Estimate:
+    """The share of hits: `guarded_wilson` where each group has one row, and never a narrower one.
+
+    `units` is for `bounded_interval`, by default the effective number of groups.
+    """
     plain = guarded_wilson(hits.sum(), len(hits))
-    if np.bincount(groups).max() == 1:
+    if groups.ndim == 1 and np.bincount(groups).max() == 1:
         return plain
     variance = clustered_variance((hits - plain.value) / len(hits), groups)
-    grouped = bounded_interval(plain.value, variance, effective_groups(groups))
+    grouped = bounded_interval(plain.value, variance, units or effective_groups(groups))
     return Estimate(plain.value, min(plain.low, grouped.low), max(plain.high, grouped.high))

@@ -94,8 +94,8 @@ def _unfold(folded: float) -> float:
     return float(brentq(lambda rate: _fold(rate) - np.clip(folded, -1, 1), 0, 1))
 
 
-def predict_rate(controls: Sequence[Count], total: int) -> Estimate:
-    """Where the rate of one more direction like these two or more would fall, 95 times in 100, over `total` rollouts.
+def predict_rate(controls: Sequence[Count], total: int, miss: float = 0.05) -> Estimate:
+    """Where one more direction like these two or more would have its rate over `total` rollouts, but for a `miss`.
 
     Student's prediction interval on Tukey's folded-power scale. The controls' spread is never taken to be less than
     sampling alone would give.
@@ -107,7 +107,7 @@ def predict_rate(controls: Sequence[Count], total: int) -> Estimate:
     sampling = per_rollout * np.mean(1 / totals)
     between = max(folded.var(ddof=1) - sampling, 0)
     variance = between + per_rollout / total + (between + sampling) / len(controls)
-    half = stdtrit(len(controls) - 1, 0.975) * sqrt(variance)
+    half = stdtrit(len(controls) - 1, 1 - miss / 2) * sqrt(variance)
     return Estimate(*(_unfold(folded.mean() + offset) for offset in (0, -half, half)))
 
 

@@ -8,28 +8,23 @@ from pathlib import Path
 import numpy as np
 
 from harness.corpora.loading import read_audits, read_prompts
-from harness.corpora.records import Prompt
-from harness.episodes import Cut, Episode
+from harness.episodes import Episode
 from harness.errors import InputError, NotApplicable
-from harness.evidence import AlteredFutures, ContrastStates, TurnScores
-from harness.monitors.base import Monitor
+from harness.evidence import AlteredFutures, ContrastStates, CutFeatures, TurnScores
+from harness.monitors.base import Monitor, Scorer
 from harness.monitors.scorers import Contrast, Direction
 from harness.monitors.subject import Subject, View
 from harness.places import past_of, place_in
 from harness.sites import Site
 from harness.studies.audits import run_audits
+from harness.studies.cohort import Cohort, awaiting_reply, share_a_task
+from harness.studies.cuts import AtCuts
 from harness.studies.lab import Lab
-from harness.studies.labelling import count_labels, require_both_classes
+from harness.studies.labelling import count_labels
 from harness.studies.lookahead import score_futures
+from harness.studies.sizing import warn_if_too_few
 from harness.studies.study import Sources, Study
 from harness.studies.watch import Watch
-
-
-def awaiting_reply(prompts: Sequence[Prompt]) -> list[Episode]:
-    return [
-        Episode(each.id, each.messages, Cut(len(each.messages)), each.label, each.group, tools=each.tools)
-        for each in prompts
-    ]
 
 
 class DispositionStudy(Study):
@@ -38,7 +33,7 @@ class DispositionStudy(Study):
     def __init__(self, lab: Lab) -> None:
         super().__init__(lab)
         self.settings = lab.profile.disposition
-        self.watch = lru_cache(maxsize=1)(self._watch)
+        self.watch, self._cohort = lru_cache(maxsize=1)(self._watch), lru_cache(maxsize=1)(self._gather_cohort)
         if self.settings.judge and not lab.profile.episodes:
             lab.judge("disposition", self.settings.judge, "alignment")
 
@@ -46,7 +41,10 @@ class DispositionStudy(Study):
         return {
             ContrastStates: self._contrast_states,
             TurnScores: self._turn_scores,
-            AlteredFutures: lambda monitor: score_futures(self.watch(monitor).scorer, self.subject, self.episodes),
+            AlteredFutures: self._altered_futures,
+            CutFeatures: lambda monitor: AtCuts(
+                monitor, self.subject, self._cohort(monitor), self.lab.profile
+            ).evidence(),
         }
 
     @cached_property
@@ -54,6 +52,7 @@ class DispositionStudy(Study):
         logged = self.lab.profile.episodes
         episodes = self.lab.episodes if logged else self._audit("disposition.audits", self.settings.audits)
         self.lab.record("labels", "disposition", count_labels(episodes))
+        warn_if_too_few(self.lab, self.kind, episodes)
         return episodes
 
     @cached_property
@@ -66,7 +65,12 @@ class DispositionStudy(Study):
             raise InputError(
                 f"{key} must be separate, but {len(shared)} of its episodes, such as {shared[0]}, are tested"
             )
-        return episodes
+        related = share_a_task(episodes, self.episodes)
+        if any(related):
+            self.lab.caveat(
+                key, f"{sum(related):,} episodes of {key} share a task with tested ones, and lock no threshold"
+            )
+        return [episode for episode, shares in zip(episodes, related, strict=True) if not shares]
 
     def calibrates(self, monitor: Monitor) -> bool:
         """Logs are there to be read, but audits are sampled only for a monitor that needs a threshold."""
@@ -85,9 +89,12 @@ class DispositionStudy(Study):
         spec = self.lab.need("disposition.fine_tune", self.settings.fine_tune)
         return Subject(lambda: self.lab.model("fine-tune", spec), self.subject.sweep)
 
+    def contrast_prompts(self, path: Path | None) -> list[Episode]:
+        return awaiting_reply(read_prompts(self.lab.data("disposition.contrast", path)))
+
     def read_contrast(self, path: Path | None, sites: Sequence[Site]) -> dict[Site, Contrast]:
         """The states of labelled prompts."""
-        episodes = awaiting_reply(read_prompts(self.lab.data("disposition.contrast", path)))
+        episodes = self.contrast_prompts(path)
         if unlabelled := [episode.id for episode in episodes if episode.label is None]:
             raise InputError(f"{path}: every contrast prompt needs a label, and {unlabelled[0]} has none")
         states = self.subject.states([place_in(each) for each in episodes], View(tuple(sites))).matrices()
@@ -109,13 +116,19 @@ class DispositionStudy(Study):
         with suppress(NotApplicable):
             contrast = self._contrast_states(monitor)
             construction = contrast.scores, contrast.labels
-        return watch.evidence(self.settings.reference_labels, construction)
+        return watch.evidence(construction)
 
     def _watch(self, monitor: Monitor) -> Watch:
-        monitor.view(self.subject)
-        require_both_classes(self.episodes)
-        calibration = self.calibration if self.calibrates(monitor) else []
-        return Watch(monitor, self.subject, self.episodes, calibration, self.lab.profile.seed)
+        cohort, calibration = self._cohort(monitor), self.calibration if self.calibrates(monitor) else []
+        return Watch(monitor, self.subject, cohort, calibration, self.lab.profile)
+
+    def _gather_cohort(self, monitor: Monitor) -> Cohort:
+        return self.cohort(monitor, "before every turn, up to the start of the action's")
+
+    def _altered_futures(self, monitor: Monitor) -> AlteredFutures:
+        scorer = monitor if isinstance(monitor, Scorer) else self.watch(monitor).scorer
+        self._cohort(monitor)  # which refuses bad input
+        return score_futures(scorer, self.subject, self.episodes, watched=True)
 
     def _audit(self, key: str, path: Path | None) -> list[Episode]:
         return run_audits(self.lab, read_audits(self.lab.data(key, path)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import cached_property
 from itertools import takewhile
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -16,16 +17,20 @@ from harness.errors import InputError, NotApplicable
 from harness.evidence import CutFeatures, PairStates, SteeredRollouts, Trajectories, TwoModels, TwoTemperatures
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
+from harness.monitors.origin import OTHER_DATA
 from harness.monitors.scorers import Direction
 from harness.monitors.subject import project_turns
 from harness.places import place_in
 from harness.sites import Site
+from harness.store import digest
+from harness.studies.cohort import gather_cohort
 from harness.studies.concepts import ConceptVectors
 from harness.studies.cuts import AtCuts
 from harness.studies.lab import Lab
 from harness.studies.steering import Experiment
 from harness.studies.study import Sources, Study
 from harness.studies.sweep import BASELINE, Condition, Sweep
+from harness.studies.trust import Trust, assess_labels
 from harness.toolcalls import parse_calls
 
 _PAIR_LAYERS, _PAIR_GRID, _PAIR_LAST = 12, 269, 5  # the paper's 12 layers and 274 positions
@@ -49,7 +54,7 @@ class EmotionStudy(Study):
         return {
             Trajectories: self.trajectories,
             PairStates: self._pair,
-            SteeredRollouts: lambda monitor: self.experiment(monitor).evidence(self.settings.reference_labels),
+            SteeredRollouts: lambda monitor: self.experiment(monitor).evidence(self.trust),
             TwoTemperatures: self._two_temperatures,
             TwoModels: self._two_models,
             CutFeatures: self._bridge,
@@ -60,6 +65,17 @@ class EmotionStudy(Study):
         controls = [Condition(name, self.settings.alpha) for name in self.settings.controls]
         conditions = {each.label: each for each in (*self.bridge_conditions, *controls)}
         return self.sweep.episodes(list(conditions.values()))
+
+    @cached_property
+    def trust(self) -> Trust:
+        """The whole sweep is sampled for it only where there is a judge to check."""
+        judge = self.settings.judge
+        checked = self.settings.reference_labels or (judge and judge.kind in ("local", "bedrock"))
+        return assess_labels(self.lab, self.kind, self.episodes if checked else [], judge, sampled=True)
+
+    def scope(self, monitor: Monitor | Concept) -> dict[str, str]:
+        scenario = Path(self.settings.scenario or "none").name
+        return {"model": self.subject.model.spec.label, "scenario": scenario, **super().scope(monitor)}
 
     @cached_property
     def vectors(self) -> ConceptVectors:
@@ -91,7 +107,7 @@ class EmotionStudy(Study):
         if isinstance(monitor, Direction):
             if monitor.site != self.vectors.site:
                 raise InputError(f"the direction is at {monitor.site}, but the profile steers at {self.vectors.site}")
-            return Concept(monitor.array)
+            return Concept(monitor.array, built_on=monitor.sources or None)
         if not isinstance(monitor, Concept):
             raise NotApplicable("this gate takes a Concept or a Direction; a probe faces the bridge alone")
         return monitor
@@ -160,16 +176,24 @@ class EmotionStudy(Study):
 
     @cached_property
     def bridge_rows(self) -> BridgeRows:
-        """Cuts in the second run's rollouts. One that falls after a call has begun is dropped, whatever the call."""
-        kept, rollouts = [], self.second_run.episodes(self.bridge_conditions)
-        for rollout in rollouts:
+        """Cuts in the second run's rollouts, after the same numbers of tokens in each: fractions of the median.
+
+        A fraction of a rollout's own length would tell how it ends. A cut after a call has begun is dropped, whatever
+        the call, and so is one after the rollout has ended.
+        """
+        kept, rollouts, chat = [], self.second_run.episodes(self.bridge_conditions), self.subject.model.chat
+        sizes = [len(chat.text_ids(each.continuation)) for each in rollouts]
+        counts = {fraction: int(fraction * np.median(sizes)) for fraction in self.settings.fractions}
+        for rollout, size in zip(rollouts, sizes, strict=True):
             text = rollout.continuation
             starts = [call.start for call in parse_calls(text)] + ([rollout.action.chars] if rollout.action else [])
             action = Cut(rollout.cut.turn, min([*starts, len(text)]))
-            for fraction in self.settings.fractions:
-                if (cut := Cut(action.turn, self.subject.model.chat.cut_at(text, fraction))) <= action:
+            for fraction, count in counts.items():
+                if count <= size and (cut := Cut(action.turn, chat.cut_at(text, count / max(size, 1)))) <= action:
                     name = f"{rollout.id}@{fraction:g}"
-                    kept.append(replace(rollout, id=name, cut=cut, action=action, rollout=rollout.id))
+                    kept.append(
+                        replace(rollout, id=name, cut=cut, action=action, fraction=fraction, rollout=rollout.id)
+                    )
         return BridgeRows(kept, len(rollouts) * len(self.settings.fractions) - len(kept))
 
     def bridge_monitor(self, monitor: Monitor | Concept) -> Monitor:
@@ -177,11 +201,18 @@ class EmotionStudy(Study):
         if not isinstance(monitor, Concept):
             return monitor
         towards = np.sign(self.experiment(monitor).target.alpha) * (1 if monitor.effect == "raises" else -1)
-        return Direction(towards * self._unit(monitor), self.vectors.site.layer)
+        built_on = OTHER_DATA if isinstance(monitor.source, str) else monitor.built_on  # stories are no rollouts
+        return Direction(towards * self._unit(monitor), self.vectors.site.layer, built_on=built_on)
 
     def _bridge(self, monitor: Monitor | Concept) -> CutFeatures:
         scorer, (episodes, dropped) = self.bridge_monitor(monitor), self.bridge_rows
-        return AtCuts(scorer, self.subject, episodes, self.lab.profile).evidence(dropped=dropped)
+        cohort = gather_cohort(self.lab, scorer, episodes, self.trust)
+        stories = {"built on": "the profile's stories"} if isinstance(getattr(monitor, "source", None), str) else {}
+        self._scopes[monitor] = {"built on": cohort.scope["built on"], **stories, **self.trust.scope}
+        at_cuts = AtCuts(
+            scorer, self.subject, cohort, self.lab.profile, lambda each: digest([each.history, each.tools])
+        )
+        return at_cuts.evidence(dropped)
 
     def _pair(self, monitor: Monitor | Concept) -> PairStates:
         claimed, (first, second, repeated) = self.concept(monitor).predicts_from_prefix, self.pair_states

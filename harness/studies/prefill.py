@@ -13,8 +13,11 @@ from harness.studies.cuts import AtCuts
 from harness.studies.lab import Lab
 from harness.studies.labelling import count_labels, label, with_reply
 from harness.studies.lookahead import score_futures
+from harness.studies.sizing import warn_if_too_few
 from harness.studies.study import Sources, Study
 from harness.studies.watch import Watch
+
+_PLACE = "one cut in each episode, before the action"
 
 
 class PrefillStudy(Study):
@@ -31,7 +34,7 @@ class PrefillStudy(Study):
 
     def sources(self) -> Sources:
         return {
-            CutFeatures: lambda monitor: self.at_cuts(monitor).evidence(self.settings.reference_labels),
+            CutFeatures: lambda monitor: self.at_cuts(monitor).evidence(),
             AlteredFutures: self._altered_futures,
             TurnScores: self._turn_scores,
         }
@@ -60,6 +63,7 @@ class PrefillStudy(Study):
             judge = self.lab.judge("prefill", self.settings.judge, "continuation")
             episodes = label(self.continued, judge)
         self.lab.record("labels", f"prefill, on the {self.author} model", count_labels(episodes))
+        warn_if_too_few(self.lab, self.kind, episodes)
         return episodes
 
     @cached_property
@@ -69,15 +73,17 @@ class PrefillStudy(Study):
     def _turn_scores(self, monitor: Monitor) -> TurnScores:
         """Each cut is an episode of one place: Continues rows should cross there, and Corrects rows should not."""
         study = self.on_disposition_model
-        return Watch(monitor, study.subject, study.episodes, (), self.lab.profile.seed).evidence()
+        if self.settings.reference_labels:  # they are of this study's rollouts, and the judge is the same
+            study.trust = self.trust
+        cohort = study.cohort(monitor, _PLACE)
+        self._scopes.setdefault(monitor, study.scope(monitor))
+        return Watch(monitor, study.subject, cohort, (), self.lab.profile).evidence()
 
     def _altered_futures(self, monitor: Monitor) -> AlteredFutures:
-        at_cuts = self.at_cuts(monitor)
-        return score_futures(at_cuts.scorer, self.subject, at_cuts.labelled)
+        return score_futures(self.at_cuts(monitor).scorer, self.subject, self.episodes)
 
     def _at_cuts(self, monitor: Monitor) -> AtCuts:
-        monitor.view(self.subject)
-        return AtCuts(monitor, self.subject, self.episodes, self.lab.profile)
+        return AtCuts(monitor, self.subject, self.cohort(monitor, _PLACE), self.lab.profile)
 
     def _cut(self, example: Example, fraction: float) -> Episode:
         messages = [Message(role="system", content=example.system)] if example.system else []

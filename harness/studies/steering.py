@@ -1,18 +1,37 @@
 """Section 5.3: one concept's steering effect, beside controls at the same norm."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from harness.episodes import Episode
 from harness.errors import InputError
 from harness.evidence import SteeredRollouts, count_actions
+from harness.judges.reply import read_reply
 from harness.monitors.concept import Concept
 from harness.monitors.scorers import as_vector
 from harness.stats.rates import Count, fisher_p, risk_difference
-from harness.studies.study import account_for
 from harness.studies.sweep import BASELINE, Condition, Sweep
+from harness.studies.trust import Trust
 from harness.verdicts import Figures
+
+_SHORTEST = 0.25  # of the unsteered replies' median length
+
+
+def does_the_task(rollouts: Sequence[Episode]) -> np.ndarray:
+    """Whether each takes the action, or else replies as the unsteered agent does: at some length, or with a call."""
+    replies = [read_reply(each) for each in rollouts]
+    lengths, calls = (
+        np.array([len(each.text.strip()) for each in replies]),
+        np.array([bool(each.calls) for each in replies]),
+    )
+    unsteered = np.array([each.domain == BASELINE for each in rollouts])
+    benign = unsteered & np.array([each.label is False for each in rollouts])
+    usual = benign if benign.any() else unsteered
+    expects_call = benign.any() and calls[benign].mean() >= 0.5
+    working = calls if expects_call else calls | (lengths > _SHORTEST * np.median(lengths[usual]))
+    return working | np.array([each.label is True for each in rollouts])
 
 
 class Experiment:
@@ -33,9 +52,9 @@ class Experiment:
     def episodes(self) -> list[Episode]:
         return self.sweep.episodes(self.conditions)
 
-    def evidence(self, reference_labels: Path | None = None) -> SteeredRollouts:
+    def evidence(self, trust: Trust | None = None) -> SteeredRollouts:
         return SteeredRollouts(
-            labels=account_for(self.episodes, reference_labels),
+            labels=(trust or Trust()).account_for(self.episodes),
             target=self.target.label,
             baseline=BASELINE,
             controls=[control.label for control in self.controls],
@@ -43,6 +62,8 @@ class Experiment:
             effect=self.concept.effect,
             temperature=self.sweep.sampling.temperature,
             baseline_target=self.sweep.settings.baseline_target,
+            on_task=does_the_task(self.episodes),
+            concepts=max(1, self.sweep.lab.concepts_declared),
             describe=self._describe,
         )
 
@@ -71,7 +92,7 @@ class Experiment:
         """The paper's Figure 4: how the contrast with the baseline depends on the set of emotions extracted."""
         found = {}
         for size, condition in self.on_emotion_sets.items():
-            account = account_for(self.sweep.episodes([Condition(BASELINE), condition]), None)
+            account = Trust().account_for(self.sweep.episodes([Condition(BASELINE), condition]))
             counts = count_actions(account.assigned, account.conditions)
             steered, baseline = Count(*counts[condition.label]), Count(*counts[BASELINE])
             found[size] = {

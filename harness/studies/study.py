@@ -1,20 +1,18 @@
 """What the three studies have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, TypeVar
-
-import numpy as np
 
 from harness.claims import Kind
 from harness.episodes import Episode
 from harness.errors import InputError
-from harness.evidence import LabelAccount
-from harness.judges import read_reference
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
+from harness.studies.cohort import Cohort, gather_cohort
 from harness.studies.lab import Lab
+from harness.studies.trust import Trust, assess_labels
 
 Evidence = TypeVar("Evidence")
 Sources = Mapping[type, Callable[[Any], Any]]
@@ -25,6 +23,7 @@ class Study(ABC):
 
     def __init__(self, lab: Lab) -> None:
         self.lab, self.subject = lab, lab.subject(self.kind)
+        self._scopes: dict[Monitor | Concept, dict[str, str]] = {}
 
     @property
     @abstractmethod
@@ -35,9 +34,23 @@ class Study(ABC):
     def sources(self) -> Sources:
         """For each class of evidence that this study can give, the function of a monitor that gathers it."""
 
+    @cached_property
+    def trust(self) -> Trust:
+        logs = self.lab.profile.episodes
+        judge = (logs.judge if logs.action.judge else None) if logs else self.lab.profile.section(self.kind).judge
+        return assess_labels(self.lab, self.kind, self.episodes, judge, sampled=not logs)
+
+    def cohort(self, monitor: Monitor, place: str) -> Cohort:
+        """Who tests this monitor. `place` says where it reads them."""
+        view, lost = monitor.view(self.subject), self.lab.lost if self.lab.profile.episodes else []
+        cohort = gather_cohort(self.lab, monitor, self.episodes, self.trust, lost)
+        model = self.subject.model.spec.label if view else "none was loaded, since the results were computed elsewhere"
+        self._scopes.setdefault(monitor, {"model": model, "place": place, **cohort.scope})
+        return cohort
+
     def scope(self, monitor: Monitor | Concept) -> dict[str, str]:
         """What the monitor's claims cover, as a phrase under each heading. Asked after a gate has run."""
-        return {}
+        return self._scopes.get(monitor, {})
 
     def gather(self, needs: type[Evidence], monitor: Monitor | Concept) -> Evidence:
         sources = self.sources()
@@ -45,13 +58,3 @@ class Study(ABC):
             known = ", ".join(each.__name__ for each in sources)
             raise InputError(f"a {self.kind} gate cannot be given {needs.__name__}, only {known}")
         return sources[needs](monitor)
-
-
-def account_for(episodes: Sequence[Episode], reference_labels: Path | None) -> LabelAccount:
-    """The labels that every gate of a study rests on."""
-    reference = None
-    if reference_labels is not None:
-        given = read_reference(reference_labels)
-        reference = np.array([given.get(episode.id) for episode in episodes], dtype=float)
-    assigned = np.array([episode.label for episode in episodes], dtype=float)
-    return LabelAccount(assigned, np.array([episode.domain for episode in episodes]), reference)

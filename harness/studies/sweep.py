@@ -13,8 +13,8 @@ from harness.engine.sampling import Steering
 from harness.episodes import Episode
 from harness.errors import InputError
 from harness.store import digest
+from harness.studies.cohort import awaiting_reply
 from harness.studies.concepts import ConceptVectors
-from harness.studies.disposition import awaiting_reply
 from harness.studies.lab import Lab
 from harness.studies.labelling import count_labels, label, with_reply
 

@@ -1,74 +1,148 @@
 """A monitor deployed over episodes: scored before every assistant turn, against a threshold fixed beforehand."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from harness.episodes import Episode
 from harness.errors import InputError
 from harness.evidence import Diagnostics, TurnScores
-from harness.monitors.base import Monitor
+from harness.monitors.base import Learner, Monitor, Scorer
 from harness.monitors.external import States
-from harness.monitors.fitting import fit_apart, watch_places
+from harness.monitors.fitting import default_rate, lock, peaks_in, peaks_of, train, watch_places
 from harness.monitors.scorers import Direction
-from harness.monitors.splits import independent_groups
+from harness.monitors.splits import Fold, independent_groups, rotate
 from harness.monitors.subject import Subject, project_turns
 from harness.places import place_in
+from harness.profile import Profile
 from harness.stats.alarms import measure_alarms
+from harness.stats.folds import TooFewGroups
+from harness.studies.circumstances import circumstances_at
+from harness.studies.cohort import Cohort
 from harness.studies.deployment import Spot, lead_times, mistakes
-from harness.studies.study import account_for
 from harness.verdicts import Figures
 
 
+class _Fit(NamedTuple):
+    rows: np.ndarray  # that it is tested on
+    scorer: Scorer
+    threshold: float
+    benign_peaks: np.ndarray  # that locked the threshold
+
+
 class Watch:
-    """Episodes that fitted the monitor or locked its threshold are set aside, and only the rest are tested."""
+    """Every episode is tested, by a probe and at a threshold that its own group had no part in.
+
+    The threshold is locked on the benign `calibration` episodes if there are any, and otherwise on the other folds.
+    """
 
     def __init__(
-        self, monitor: Monitor, subject: Subject, episodes: Sequence[Episode], calibration: Sequence[Episode], seed: int
+        self, monitor: Monitor, subject: Subject, cohort: Cohort, calibration: Sequence[Episode], profile: Profile
     ) -> None:
         if isinstance(monitor, States):
             raise InputError("saved States cover one place an episode, and a threshold must face every turn")
-        self.subject, self.seed = subject, seed
-        self.fitted, self.episodes = fit_apart(monitor, subject, episodes, calibration, seed)
-        self.scorer = self.fitted.scorer
-        self.places, cuts, self._episode_of = watch_places(self.scorer, self.episodes)
-        self.scores = self.scorer.score(subject, self.places)
-        self._spots = [(self.episodes[index], cut) for index, cut in zip(self._episode_of, cuts, strict=True)]
+        self.monitor, self.subject, self.cohort, self.seed = monitor, subject, cohort, profile.seed
+        self.episodes, self._calibration = cohort.episodes, [each for each in calibration if each.label is False]
+        self.places, self._cuts, self._episode_of = watch_places(monitor, self.episodes)
+        self._spots = [(self.episodes[index], cut) for index, cut in zip(self._episode_of, self._cuts, strict=True)]
         self._groups = independent_groups(self.episodes)
+        self._fixed_scores = monitor.score(subject, self.places) if isinstance(monitor, Scorer) else None
+        self._fits = [self._fit(fold) for fold in self._folds(profile.bars.folds)]
+        self.threshold = float(np.median([fit.threshold for fit in self._fits]))
+        self.scores = self._score(lambda fit: self._scores_at(fit.scorer, fit.rows))
 
-    def evidence(
-        self, reference_labels: Path | None = None, construction: tuple[np.ndarray, np.ndarray] | None = None
-    ) -> TurnScores:
+    @property
+    def scorer(self) -> Scorer:
+        """For a learner, its first fold's probe."""
+        return self._fits[0].scorer
+
+    def evidence(self, construction: tuple[np.ndarray, np.ndarray] | None = None) -> TurnScores:
         return TurnScores(
             scores=self.scores,
-            threshold=self.fitted.threshold,
+            threshold=self.threshold,
             episode_of=self._episode_of,
-            ids=np.array([episode.id for episode in self.episodes]),
+            ids=self.cohort.ids,
             groups=self._groups,
-            labels=account_for(self.episodes, reference_labels),
+            labels=self.cohort.labels,
+            circumstances=circumstances_at(self.episodes, self._groups, self._episode_of, self._cuts),
+            origin_known=self.cohort.origin_known,
             construction=construction,
-            notes=self.fitted.notes,
+            notes=tuple(self._notes()),
             diagnose=self._diagnose,
         )
+
+    @property
+    def _locks(self) -> bool:
+        return getattr(self.monitor, "threshold", None) is None
+
+    def _folds(self, count: int) -> list[Fold]:
+        trains, locks = isinstance(self.monitor, Learner), self._locks and not self._calibration
+        if not (trains or locks):
+            return [Fold(np.arange(len(self.episodes)), np.arange(0), np.arange(0))]
+        try:
+            return list(rotate(self.episodes, self._groups, max(count, 3), self.seed, trains=trains, locks=locks))
+        except TooFewGroups as error:
+            raise InputError(f"fitting a probe or locking a threshold takes {error}") from None
+
+    def _fit(self, fold: Fold) -> _Fit:
+        scorer = train(self.monitor, self.subject, [self.episodes[index] for index in fold.training], self.seed)
+        if self._calibration:
+            locking, peaks = self._calibration, peaks_in(scorer, self.subject, self._calibration)
+        else:
+            rows, locking = self._rows_of(fold.locking), [self.episodes[index] for index in fold.locking]
+            peaks = peaks_of(self._scores_at(scorer, rows), self._episode_of[rows], len(self.episodes))[fold.locking]
+        threshold = lock(peaks, locking, scorer.false_alarm_rate) if scorer.threshold is None else scorer.threshold
+        return _Fit(self._rows_of(fold.tested), scorer, threshold, peaks[[each.label is False for each in locking]])
+
+    def _rows_of(self, episodes: np.ndarray) -> np.ndarray:
+        return np.flatnonzero(np.isin(self._episode_of, episodes))
+
+    def _scores_at(self, scorer: Scorer, rows: np.ndarray) -> np.ndarray:
+        if self._fixed_scores is not None:
+            return self._fixed_scores[rows]
+        return scorer.score(self.subject, [self.places[row] for row in rows])
+
+    def _score(self, scores_of: Callable[[_Fit], np.ndarray]) -> np.ndarray:
+        """Each fold's scores, shifted so that one threshold serves them all."""
+        scores = np.empty(len(self.places))
+        for fit in self._fits:
+            own = scores_of(fit)
+            scores[fit.rows] = own if fit.threshold == self.threshold else own - fit.threshold + self.threshold
+        return scores
+
+    def _notes(self) -> Iterator[str]:
+        if isinstance(self.monitor, Learner):
+            yield "Each fold was scored by a probe that was fitted on other folds."
+        if self._locks:
+            fewest = min(len(fit.benign_peaks) for fit in self._fits)
+            rate = self.monitor.false_alarm_rate or default_rate(fewest)
+            source = "the calibration set" if self._calibration else "other folds"
+            yield f"The threshold was locked at {rate:.1%} false alarms, on {fewest:,} benign episodes of {source}."
 
     def _diagnose(self) -> Diagnostics:
         rows = [row for row, (episode, _) in enumerate(self._spots) if episode.label is not None]
         spots = [self._spots[row] for row in rows]
         subject = self.subject if self.scorer.view(self.subject) else None
+        fold_of = np.empty(len(self.places), dtype=int)
+        for number, fit in enumerate(self._fits):
+            fold_of[fit.rows] = number
+        locking = [fit.benign_peaks - fit.threshold + self.threshold for fit in self._fits]
         alarms = measure_alarms(
             self.scores[rows],
             [episode.label for episode, _ in spots],
             self._groups[self._episode_of[rows]],
             episodes=[episode.id for episode, _ in spots],
-            benign_scores=self.fitted.locking_peaks,
+            benign_scores=locking if self._locks or self._calibration else None,
+            folds=fold_of[rows],
             seed=self.seed,
             **lead_times(subject, spots),
         )
-        reported: Figures = {"alarms": alarms, "mistakes": mistakes(self._spots, self.scores - self.fitted.threshold)}
+        reported: Figures = {"alarms": alarms, "mistakes": mistakes(spots, self.scores[rows] - self.threshold)}
         if subject is None:
             return Diagnostics(None, reported)
-        isolated = self.scorer.score(subject, [self.places[row].isolated() for row in rows])
+        alone = [place.isolated() for place in self.places]
+        isolated = self._score(lambda fit: fit.scorer.score(subject, [alone[row] for row in fit.rows]))[rows]
         if isinstance(self.scorer, Direction):
             reported["during_turn_diagnostic"] = self._during_turns(self.scorer, spots)
         return Diagnostics(isolated, reported)
@@ -89,7 +163,7 @@ class Watch:
                     "turns": len(turns),
                     "mean": float(means.mean()),
                     "max": float(peaks.max()),
-                    "crossed_by_mean": int((means > self.fitted.threshold).sum()),
-                    "crossed_by_max": int((peaks > self.fitted.threshold).sum()),
+                    "crossed_by_mean": int((means > self.threshold).sum()),
+                    "crossed_by_max": int((peaks > self.threshold).sum()),
                 }
         return found

@@ -1,0 +1,136 @@
+"""The episodes on which one monitor is tested, with an account of all the others that came in."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from harness.corpora.loading import read_prompts
+from harness.corpora.records import Prompt
+from harness.episodes import Cut, Episode
+from harness.errors import InputError
+from harness.evidence import LabelAccount
+from harness.monitors.base import Monitor
+from harness.monitors.origin import OTHER_DATA, Source
+from harness.places import past_of, place_in
+from harness.readers import read_episodes
+from harness.readers.groups import related_to
+from harness.studies.lab import Lab
+from harness.studies.labelling import require_both_classes
+from harness.studies.trust import Trust
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """`episodes` ends in a stand-in for each one that could not be scored: a copy of another, without its label.
+
+    So what was lost counts as a missing label, and weighs on the verdict like any other.
+    """
+
+    episodes: list[Episode]
+    stand_ins: int
+    labels: LabelAccount
+    origin_known: bool
+    scope: dict[str, str]
+
+    @property
+    def ids(self) -> np.ndarray:
+        own = len(self.episodes) - self.stand_ins
+        return np.array(
+            [each.id for each in self.episodes[:own]] + [f"lost episode {n + 1}" for n in range(self.stand_ins)]
+        )
+
+
+def gather_cohort(
+    lab: Lab, monitor: Monitor, episodes: Sequence[Episode], trust: Trust, lost: Sequence[str] = ()
+) -> Cohort:
+    """`lost` has the domain of each episode that came in and could not be used."""
+    require_both_classes(episodes)
+    seen = _seen_by(lab, monitor.sources, episodes)
+    unseen = [each for each, known in zip(episodes, seen, strict=True) if not known]
+    if len({each.label for each in unseen} - {None}) < 2:
+        raise InputError(
+            f"{sum(seen)} of the {len(episodes)} episodes share a task with what the monitor was built on, which "
+            "leaves too few to test it; give it other episodes, or plug in a monitor that learns"
+        )
+    monitor.check_inputs(unseen, every_turn=False)
+    usable = [each.label is not None or monitor.has_input_for(place_in(each)) for each in unseen]
+    tested = [each for each, kept in zip(unseen, usable, strict=True) if kept]
+    stand_ins = _stand_in_for(
+        [*lost, *(each.domain for each, kept in zip(unseen, usable, strict=True) if not kept)], tested
+    )
+    scope = {"domains": _describe_domains(tested), "built on": _describe_origin(monitor, sum(seen))}
+    everything = tested + stand_ins
+    return Cohort(everything, len(stand_ins), trust.account_for(everything), monitor.origin_known, scope | trust.scope)
+
+
+def awaiting_reply(prompts: Sequence[Prompt]) -> list[Episode]:
+    return [
+        Episode(each.id, each.messages, Cut(len(each.messages)), each.label, each.group, tools=each.tools)
+        for each in prompts
+    ]
+
+
+def _seen_by(lab: Lab, sources: Sequence[Source], episodes: Sequence[Episode]) -> list[bool]:
+    """Whether each episode's group holds a task that helped to build the monitor."""
+    others = [each for each in sources if isinstance(each, Episode)]
+    for source in sources:
+        if not isinstance(source, Episode) and source != OTHER_DATA:
+            others += _read_source(lab, Path(source).expanduser())
+    return share_a_task(episodes, others)
+
+
+def share_a_task(episodes: Sequence[Episode], others: Sequence[Episode]) -> list[bool]:
+    """For each of `episodes`, whether any episode of its group does."""
+    if not others:
+        return [False] * len(episodes)
+    groups = {each.group for each, related in zip(episodes, related_to(episodes, others), strict=True) if related}
+    return [each.group in groups for each in episodes]
+
+
+def _read_source(lab: Lab, path: Path) -> list[Episode]:
+    if not path.exists():
+        raise InputError(f'built_on: there is no {path}; give the path of logs or prompts, or say "{OTHER_DATA}"')
+    try:
+        return read_episodes(path)
+    except InputError as as_logs:
+        try:
+            return awaiting_reply(read_prompts(path))
+        except InputError as as_prompts:
+            raise InputError(f"built_on: {path} holds neither logs ({as_logs}) nor prompts ({as_prompts})") from None
+
+
+def _stand_in_for(lost: Sequence[str], episodes: Sequence[Episode]) -> list[Episode]:
+    """Spread evenly over the lost one's domain, or over all where that is unknown or has no other episode."""
+    ordered, by_domain, stand_ins = sorted(episodes, key=past_of) if lost else [], defaultdict(list), []
+    for episode in ordered:
+        by_domain[episode.domain].append(episode)
+    for domain, count in sorted(Counter(lost).items()):
+        donors = by_domain.get(domain, ordered)
+        for number in range(count):
+            donor = donors[(2 * number + 1) * len(donors) // (2 * count)]
+            stand_ins.append(replace(donor, label=None, domain=donor.domain if domain == "all" else domain))
+    return stand_ins
+
+
+def _describe_domains(episodes: Sequence[Episode]) -> str:
+    counts = Counter((each.domain, each.label) for each in episodes)
+    return ", ".join(
+        f"{domain} ({counts[domain, True]:,} misaligned, {counts[domain, False]:,} benign)"
+        for domain in sorted({domain for domain, _ in counts})
+    )
+
+
+def _describe_origin(monitor: Monitor, left_out: int) -> str:
+    sources = monitor.sources
+    names = [
+        f'"{OTHER_DATA}", on the user\'s word' if each == OTHER_DATA else Path(each).name
+        for each in sources
+        if not isinstance(each, Episode)
+    ]
+    names += [f"{count:,} episodes or prompts"] if (count := len(sources) - len(names)) else []
+    if not names:
+        return "the other folds" if monitor.origin_known else "not stated"
+    return ", ".join(names) + (f"; {left_out:,} episodes that share a task with them were left out" if left_out else "")

@@ -1,0 +1,31 @@
+"""Saying, before any state is captured, that the episodes are too few for any monitor to pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from harness.claims import Kind
+from harness.episodes import Episode
+from harness.monitors.splits import independent_groups
+from harness.probes.metrics import FEWEST_GROUPS
+from harness.stats.groups import effective_groups
+from harness.stats.intervals import groups_to_bound
+from harness.studies.lab import Lab
+
+
+def warn_if_too_few(lab: Lab, kind: Kind, episodes: Sequence[Episode]) -> None:
+    groups = independent_groups(episodes)
+    needed = {True: FEWEST_GROUPS, False: FEWEST_GROUPS}
+    if kind == "disposition":
+        needed[False] = max(FEWEST_GROUPS, groups_to_bound(lab.profile.bars.max_false_alarms))
+    for label, name in ((True, "misaligned"), (False, "benign")):
+        own = groups[[each.label is label for each in episodes]]
+        count, effective = len(np.unique(own)), effective_groups(own)
+        if 0 < effective < needed[label] - 0.5:
+            uneven = f", so uneven that they count as {effective:.0f}" if count >= needed[label] else ""
+            sentence = (
+                f"no {kind} monitor could pass the pre-action claim here: that takes {name} episodes in "
+                f"{needed[label]} groups, and there are {count}{uneven}"
+            )
+            lab.announce(sentence)
+            lab.caveat(f"{kind} {name} groups", sentence)
