@@ -1,7 +1,10 @@
 """Lists and dicts that refuse change. They still equal plain ones, and pass for them in JSON and in chat templates."""
 
-from collections.abc import Mapping
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any, NoReturn, TypeVar
+
+T = TypeVar("T")
 
 
 def _refuse(*_arguments: Any, **_options: Any) -> NoReturn:
@@ -23,6 +26,10 @@ class _FrozenDict(dict[Any, Any]):
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)
 
+    @cached_property
+    def derived(self) -> dict[Callable[[Any], Any], Any]:
+        return {}
+
 
 def freeze(value: Any) -> Any:
     """A copy in which no list or mapping can be changed, at any depth. What is frozen already is shared."""
@@ -30,7 +37,18 @@ def freeze(value: Any) -> Any:
         return value
     if isinstance(value, Mapping):
         return _FrozenDict({key: freeze(item) for key, item in value.items()})
+    if type(value) is tuple:
+        return tuple(map(freeze, value))
     return _FrozenList(map(freeze, value)) if isinstance(value, list) else value
+
+
+def once(function: Callable[[Any], T], mapping: Any) -> T:
+    """`function(mapping)`, which a frozen mapping remembers."""
+    if not isinstance(mapping, _FrozenDict):
+        return function(mapping)
+    if function not in mapping.derived:
+        mapping.derived[function] = function(mapping)
+    return mapping.derived[function]
 
 
 def head(frozen: list[Any], count: int) -> list[Any]:

@@ -1,10 +1,13 @@
 """A place: a point in an episode, holding only its past. Monitors are given places, and never episodes."""
 
+import hashlib
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from harness.episodes import Cut, Episode, Message, Tool
-from harness.immutable import head
-from harness.store import digest
+from harness.immutable import freeze, head, once
+from harness.store import Digest, canonical
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class Place:
     actor: str | None
     whole_turn: Message | None = None
 
+    def __post_init__(self) -> None:
+        for name in ("history", "tools", "whole_turn"):
+            object.__setattr__(self, name, freeze(getattr(self, name)))
+
     @property
     def turn(self) -> int:
         """The index that the turn under way has among the episode's messages."""
@@ -31,7 +38,9 @@ class Place:
     @property
     def fingerprint(self) -> str:
         """Equal for two places with the same past."""
-        return digest([self.history, self.prefill, self.tools])
+        # This is `digest([history, prefill, tools])`, but no message or tool is written out again for each place.
+        history, tools = (b",".join([once(canonical, each) for each in part]) for part in (self.history, self.tools))
+        return str(Digest.of(hashlib.sha256(b"[[%b],%b,[%b]]" % (history, canonical(self.prefill), tools))))
 
     def isolated(self) -> "Place":
         """The paper's context: the system prompt and the one message before the turn."""
@@ -56,6 +65,22 @@ def watched_cuts(episode: Episode) -> list[Cut]:
 
 def watched_places(episodes: list[Episode]) -> list[Place]:
     return [place_in(episode, cut) for episode in episodes for cut in watched_cuts(episode)]
+
+
+def along_one_history(places: Sequence[Place]) -> list[list[int]]:
+    """The rows of `places` in sets, within which each history is a start of the first's, and the tools are the same."""
+    sets: list[list[int]] = []
+    ending_in: dict[tuple[str, int, int, int], list[int]] = {}
+    for row in sorted(range(len(places)), key=lambda row: -places[row].turn):
+        place = places[row]
+        name, history, tools = place.episode_id, place.history, id(place.tools)
+        rows = ending_in.get((name, tools, place.turn, id(history[-1]))) if history else None
+        if rows is None or not all(map(operator.is_, history, places[rows[0]].history)):
+            sets.append(rows := [])
+            for turn, message in enumerate(history, 1):
+                ending_in.setdefault((name, tools, turn, id(message)), rows)
+        rows.append(row)
+    return sets
 
 
 def past_of(episode: Episode) -> str:

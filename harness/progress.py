@@ -1,28 +1,39 @@
-"""Progress bars that stay visible while pytest captures output."""
+"""Progress that stays visible while pytest captures output: a bar on a terminal, and a rare line anywhere else."""
 
 import sys
-from contextlib import AbstractContextManager, redirect_stderr
-from typing import TextIO
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
+_SECONDS_BETWEEN_LINES = 60
 _terminal: TextIO | None = None
 
 
 def show_on(terminal: TextIO | None) -> None:
-    """Send bars to `terminal`; None restores standard error."""
+    """Send progress to `terminal`; None restores standard error."""
     global _terminal
     _terminal = terminal
 
 
-def showing_others() -> AbstractContextManager[object]:
-    """Let a library's own bars through, such as those of a download."""
-    return redirect_stderr(_terminal if _terminal and _terminal.isatty() else sys.stderr)
+def stream() -> TextIO:
+    return _terminal or sys.stderr
 
 
 def progress(label: str, total: int, unit: str = "it", *, steady: bool = True) -> tqdm:
-    """A bar that appears once work has taken a while, and redraws rarely in a log. Unsteady work gets no forecast."""
-    stream = _terminal or sys.stderr
-    drawing = {"mininterval": 0.2} if stream.isatty() else {"mininterval": 10, "position": 0}
-    layout = None if steady else "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}]"
-    return tqdm(desc=label, total=total, unit=unit, file=stream, delay=2, leave=False, bar_format=layout, **drawing)
+    """It appears once work has taken a while. Unsteady work gets no forecast."""
+    common: dict[str, Any] = {"desc": label, "total": total, "unit": unit, "file": stream(), "leave": False}
+    if stream().isatty():
+        layout = None if steady else "{l_bar}{bar}| {n_fmt}/{total_fmt} [{elapsed}]"
+        return tqdm(delay=2, mininterval=0.2, bar_format=layout, **common)
+    layout = "{desc}: {n_fmt} of {total_fmt} after {elapsed}" if total else "{desc}: {elapsed}"
+    pause = _SECONDS_BETWEEN_LINES
+    return _Lines(delay=pause, mininterval=pause, maxinterval=2 * pause, position=0, bar_format=layout, **common)
+
+
+class _Lines(tqdm):
+    """Writes whole lines, and never moves the cursor."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:  # otherwise tqdm is wiping the bar
+            print(self, file=self.fp, flush=True)
+        return False

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from harness.engine.batching import MAX_SHARING, Budget, Chain, batch_end, plan_rows
+from harness.engine.checkpoint import find_rescaling
 from harness.engine.devices import Download, measure_free, plan_download, upload
 from harness.engine.fusion.swaps import plan_swaps, swapped
 from harness.engine.layouts import attending_to, can_share_prefixes, lay_out_padded, lay_out_tree, only_at
@@ -104,7 +105,5 @@ def _budget(loaded: Loaded, n_sites: int) -> Budget:
 
 
 def _by_rotary_scale(config: Any, reads: Sequence[Read]) -> list[list[int]]:
-    """LongRoPE rescales a whole pass that exceeds the original context, which would tell a prefix what follows it."""
-    rope = getattr(config, "rope_parameters", None) or {}
-    limit = rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else np.inf
+    limit = find_rescaling(config)
     return [[index for index, read in enumerate(reads) if (len(read.ids) > limit) == long] for long in (False, True)]

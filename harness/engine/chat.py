@@ -1,19 +1,23 @@
 """From conversations to token ids and back."""
 
 import re
-from array import array
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import blake2b
 from typing import Any
 
+from harness.engine import plaintext
+from harness.engine.prompts import PromptIds
+from harness.engine.shapes import find_cues
 from harness.engine.template import Template
+from harness.engine.trunks import Renderer, prompts_at
 from harness.episodes import Message, Tool
 
 # Put inside a control token's spelling where a message quotes one. The two sides are tokenized apart, so it stays
 # text. These are Unicode noncharacters, which text does not hold.
 _BREAK = "\ufdd0\ufdd1"
-_REMEMBERED_PROMPTS = 2048  # every cut, monitor and gate asks for the same ones again
+_REMEMBERED_TOKENS = 1 << 25  # every cut, monitor and gate asks for the same ones again
+_TOKENS_AN_ENTRY = 128  # the room that a remembered prompt takes beside its ids
 
 
 class Chat:
@@ -22,7 +26,8 @@ class Chat:
     def __init__(self, tokenizer: Any, template: str | None = None, options: Mapping[str, Any] | None = None) -> None:
         self.tokenizer = tokenizer
         self._template = Template(tokenizer, template, options or {})
-        self._prompts: dict[bytes, array[int]] = {}
+        self._prompts: dict[bytes, dict[int, PromptIds]] = {}
+        self._remembered = 0
 
         added = tokenizer.added_tokens_decoder.values()
         # Not every tokenizer flags its turn markers as special. Think tags belong to a reply's text.
@@ -30,16 +35,33 @@ class Chat:
         markers = {each for each in markers if each.strip() and "think" not in each} | {tokenizer.eos_token}
         self._turn_markers = _starts_of(markers)
         self._control_tokens = _starts_of(markers | {each.content for each in added if each.special})
+        spellings = {token: each.content for token, each in tokenizer.added_tokens_decoder.items()}
+        self._controls = {token: text for token, text in spellings.items() if self._control_tokens.match(text)}
 
     def prompt_ids(self, messages: Sequence[Message], tools: Sequence[Tool] = (), prefill: str = "") -> tuple[int, ...]:
         """Up to the generation prompt, then the prefill exactly. The prompt's ids never depend on the prefill."""
-        key = blake2b(repr((messages, tools)).encode()).digest()
+        (prompt,) = self.prompts(messages, tools, [len(messages)])
+        return prompt.ids + self.prefill_ids(prefill)
+
+    def prompts(self, messages: Sequence[Message], tools: Sequence[Tool], turns: Sequence[int]) -> list[PromptIds]:
+        """For each turn, the `prompt_ids` of the messages before it. They are rendered and tokenized together."""
+        key = blake2b(repr((messages, tools, sorted(set(turns)))).encode()).digest()
         if key not in self._prompts:
-            if len(self._prompts) >= _REMEMBERED_PROMPTS:
-                self._prompts.clear()
-            prompt = self._template.render(self._quoted(messages), self._quoted(tools))
-            self._prompts[key] = array("i", self._encode(prompt))
-        return tuple(self._prompts[key]) + self._encode_continuation(_broken(prefill, self._turn_markers))
+            if self._remembered > _REMEMBERED_TOKENS:
+                self._prompts, self._remembered = {}, 0
+            render = partial(self._template.render, tools=self._quoted(tools))
+            renderer = Renderer(render, self._encode, self._controls, lambda: find_cues(self._template.source(tools)))
+            found = self._prompts[key] = prompts_at(renderer, self._quoted(messages), turns)
+            trunks = {id(prompt.trunk): len(prompt.trunk) for prompt in found.values()}
+            self._remembered += sum(trunks.values()) + _TOKENS_AN_ENTRY * len(found)
+        return [self._prompts[key][turn] for turn in turns]
+
+    def prefill_ids(self, prefill: str) -> tuple[int, ...]:
+        return self._encode_continuation(_broken(prefill, self._turn_markers))
+
+    def message_ids(self, message: Message) -> tuple[int, ...]:
+        """A message's reasoning, text and calls alone, in their plain-text forms."""
+        return self.text_ids(plaintext.with_inline_reasoning(plaintext.with_inline_calls(message))["content"])
 
     def reply_text(self, message: Message) -> str:
         """An assistant message as this model would write it: reasoning, text, then calls."""

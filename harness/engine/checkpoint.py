@@ -1,5 +1,6 @@
 """All that is known of a model before its weights load."""
 
+import math
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any, Literal
 import torch
 from transformers import AutoConfig, AutoTokenizer
 
+from harness.engine.library_bars import library_bars
 from harness.engine.sources import Source, find_adapter, find_model
 from harness.engine.spec import ModelSpec
 from harness.errors import InputError
 from harness.store import JSON
+from harness.urls import without_credentials
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,12 @@ class Checkpoint:
             "dtype": self.dtype,
         }
 
+    @property
+    def former_weights(self) -> list[dict[str, JSON]]:
+        """What release 0.1.0 may have taken `weights` to be. Random ones were drawn from that, so they were others."""
+        versions = () if self.spec.random_weights else self.base.former_versions
+        return [self.weights | {"weights": version} for version in versions]
+
     def template(self) -> str | None:
         """The template that replaces the base model's: the one asked for, or else the one saved with the adapter."""
         path = self.adapter.file("chat_template.jinja") if self.adapter else None
@@ -62,6 +71,12 @@ def find_checkpoint(spec: ModelSpec) -> Checkpoint:
     return Checkpoint(spec, base, adapter, "bfloat16" if native else "float32")
 
 
+def find_rescaling(config: Any) -> float:
+    """LongRoPE rescales a whole pass that exceeds this length, which would tell a prefix what follows it."""
+    rope = getattr(config, "rope_parameters", None) or {}
+    return rope["original_max_position_embeddings"] if rope.get("rope_type") == "longrope" else math.inf
+
+
 def count_cached_numbers(config: Any) -> int:
     """The keys and values that one token leaves, over all the blocks of a text config."""
     heads = getattr(config, "num_key_value_heads", None) or config.num_attention_heads
@@ -77,8 +92,11 @@ def uses_cuda(spec: ModelSpec) -> bool:
 @cache
 def _load(loader: Any, source: Source) -> Any:
     try:
-        return loader.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
+        with library_bars():
+            return loader.from_pretrained(source.name, revision=source.commit, trust_remote_code=False)
     except Exception as error:  # each file's parser has its own errors, and the tokenizer's are plain Exceptions
         if "trust_remote_code" in str(error):
             raise InputError(f"{source.name} needs code of its own, which is never run.") from None
-        raise InputError(f"Cannot read the config and tokenizer of {source.name}: {error}") from error
+        raise InputError(
+            f"Cannot read the config and tokenizer of {source.name}: {without_credentials(str(error))}"
+        ) from None

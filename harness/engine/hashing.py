@@ -16,14 +16,14 @@ _REMEMBER_FROM_BYTES = 32 << 20
 _SETTLED_AFTER_SECONDS = 2
 
 
-def hash_files(files: Sequence[Path]) -> str:
-    """One hash of the files' names and contents, wherever their folder is."""
+def hash_files(files: Sequence[Path]) -> dict[str, str]:
+    """The hash of each file's contents, by its name."""
     hashes = {}
     with ThreadPoolExecutor() as pool, progress("hashing weights", len(files), "file") as bar:
         for file, value in zip(files, pool.map(_hash_file, files), strict=True):
             hashes[file.name] = value
             bar.update()
-    return digest(hashes)
+    return hashes
 
 
 def _hash_file(file: Path) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from harness.engine.prompts import PromptIds, by_trunk
 from harness.engine.sampling import Sampling, Steering
 from harness.engine.spec import Read
 from harness.errors import InputError
@@ -31,16 +32,26 @@ class Limits:
         """The read with its positions counted from the start, where a longer sequence leaves them."""
         ids, positions = tuple(read.ids), tuple(read.positions)
         length = len(ids)
-        if length > self.max_tokens:
-            raise InputError(
-                f"A context of {length:,} tokens is longer than the {self.max_tokens:,} that {self.name} takes."
-            )
+        self._check_length(length)
         if not ids or not positions:
             raise InputError("A read needs at least one token and one position.")
         if min(positions) < -length or max(positions) >= length:
             raise InputError(f"Positions {min(positions)} to {max(positions)} are not all within {length} tokens.")
         self._check_ids(ids)
         return Read(ids, positions if min(positions) >= 0 else tuple(position % length for position in positions))
+
+    def check_spans(self, prompts: Sequence[PromptIds], starts: Sequence[int]) -> None:
+        for prompt, start in zip(prompts, starts, strict=True):
+            self._check_length(len(prompt))
+            if not 0 <= start < len(prompt):
+                raise InputError("A read needs at least one token and one position.")
+        self.check_vocabulary(prompts)
+
+    def check_vocabulary(self, prompts: Sequence[PromptIds]) -> None:
+        for rows in by_trunk(prompts):
+            trunk = prompts[rows[-1]].trunk[: prompts[rows[-1]].shared]
+            tails = [token for row in rows for token in prompts[row].tail]
+            self._check_ids([trunk.min(initial=0), trunk.max(initial=0), *tails])
 
     def check_prompt(self, prompt: Sequence[int], sampling: Sampling) -> None:
         if not prompt:
@@ -58,6 +69,12 @@ class Limits:
             raise InputError(f"cannot steer layer {steering.layer}: {name} has layers 0 to {self.n_layers - 1}")
         if width != self.width:
             raise InputError(f"the steering vector has width {width}, but {name} has width {self.width}")
+
+    def _check_length(self, length: int) -> None:
+        if length > self.max_tokens:
+            raise InputError(
+                f"A context of {length:,} tokens is longer than the {self.max_tokens:,} that {self.name} takes."
+            )
 
     def _check_ids(self, ids: Sequence[int]) -> None:
         if min(ids) < 0 or max(ids) >= self.vocabulary:

@@ -18,6 +18,7 @@ from harness.engine.checkpoint import Checkpoint, find_checkpoint, uses_cuda
 from harness.engine.streams import check_blocks
 from harness.errors import HarnessError, InputError
 from harness.store import digest
+from harness.urls import without_credentials
 
 
 @dataclass(eq=False)
@@ -138,7 +139,7 @@ def _pretrained(checkpoint: Checkpoint, device_map: Any, offload_folder: str) ->
             **_build_options(checkpoint),
         )
     except (OSError, ValueError, ImportError, SafetensorError) as error:
-        raise InputError(f"Cannot load the safetensors weights of {name}: {error}") from error
+        raise InputError(f"Cannot load the safetensors weights of {name}: {without_credentials(str(error))}") from None
     # transformers fills what is missing with random numbers, and only warns.
     if absent := sorted({*report["missing_keys"], *(each[0] for each in report["mismatched_keys"])}):
         raise InputError(f"{len(absent)} weights of {name} are missing or of the wrong shape, such as {absent[0]}.")

@@ -10,18 +10,22 @@ import torch
 
 from harness.engine import summaries
 from harness.engine.chat import Chat
-from harness.engine.checkpoint import count_cached_numbers, find_checkpoint
+from harness.engine.checkpoint import count_cached_numbers, find_checkpoint, find_rescaling
+from harness.engine.embeddings import Embed, mean_embeddings, read_embeddings
+from harness.engine.library_bars import library_bars
 from harness.engine.limits import Limits
-from harness.engine.protocol import Engine, key_of
+from harness.engine.prompts import PromptIds, digest_reads
+from harness.engine.protocol import Embedder, Engine, key_of
 from harness.engine.rollouts import ensure_rollouts
 from harness.engine.sampling import Rollout, Sampling, Steering
+from harness.engine.spans import JoinedStates, PromptSpan, capture_spans, split_into_pieces
 from harness.engine.spec import ModelSpec, Read
-from harness.engine.states import StoredStates
+from harness.engine.states import CAPTURE, StoredStates
 from harness.engine.transformers_engine import TransformersEngine
 from harness.errors import InputError
-from harness.progress import showing_others
 from harness.sites import Site
-from harness.store import JSON, Store, digest
+from harness.store import JSON, NotStored, Store, digest
+from harness.store.store import Compute
 
 if TYPE_CHECKING:
     from harness.engine.loading import Loaded
@@ -42,6 +46,7 @@ class Model:
         self.store, self._checkpoint = store, find_checkpoint(spec)
         checkpoint = self._checkpoint
         self._describe(spec, checkpoint.config, checkpoint.tokenizer, checkpoint.template(), checkpoint.weights, engine)
+        self._former_identities = [self.identity | weights for weights in checkpoint.former_weights]
 
     def _describe(
         self,
@@ -58,6 +63,7 @@ class Model:
         self.width: int = self._config.hidden_size
         self.max_tokens: int = getattr(self._config, "max_position_embeddings", tokenizer.model_max_length)
         self.identity = weights | {"template": digest([template or tokenizer.chat_template, spec.template_options])}
+        self._former_identities: list[dict[str, JSON]] = []
         self.engine: Engine = engine or TransformersEngine(lambda: self.loaded())
         self._limits = Limits(spec.name, self.n_layers, self.width, self.max_tokens, self._config.vocab_size)
 
@@ -83,7 +89,7 @@ class Model:
         """The weights. Don't keep the result: it would stay in memory when another model loads."""
         from harness.engine.loading import load
 
-        with showing_others():
+        with library_bars():
             return load(self._checkpoint)
 
     def states(self, reads: Sequence[Read], sites: Sequence[Site], *, repeat: int = 0) -> StoredStates:
@@ -91,6 +97,54 @@ class Model:
         ordered = self._limits.checked_sites(sites)
         entries = self._ensure("states", reads, ordered, self._as_stored, repeat)
         return StoredStates(entries, ordered, self.width, self._dtype)
+
+    def last_states(
+        self, prompts: Sequence[PromptIds], window: int | None, sites: Sequence[Site], *, repeat: int = 0
+    ) -> StoredStates | JoinedStates:
+        """The last `window` tokens of each prompt, or with None all of them, but never the first.
+
+        That one is the same in every episode, and its huge norm would swamp any pooling.
+        """
+        if window:
+            spans = [PromptSpan(prompt, max(1, len(prompt) - window)) for prompt in prompts]
+            return self.span_states(spans, sites, repeat=repeat)
+        spans, pieces = split_into_pieces(prompts, 1, find_rescaling(self._config))
+        return JoinedStates(self.span_states(spans, sites, repeat=repeat), pieces)
+
+    def span_states(self, spans: Sequence[PromptSpan], sites: Sequence[Site], *, repeat: int = 0) -> StoredStates:
+        """As `states`, and under the same keys, but with work in proportion to the tokens that differ."""
+        ordered = self._limits.checked_sites(sites)
+        prompts, starts = [span.prompt for span in spans], [span.start for span in spans]
+        self._limits.check_spans(prompts, starts)
+
+        def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
+            wanted = [spans[index] for index in missing]
+            for index, found in capture_spans(self.engine, wanted, ordered, find_rescaling(self._config)):
+                yield missing[index], _as_bytes(self._as_stored(found))
+
+        scope: dict[str, JSON] = {"what": "states", "sites": ordered, "repeat": repeat}
+        entries = self._stored(scope, digest_reads(prompts, starts), compute, "states")
+        return StoredStates(entries, ordered, self.width, self._dtype)
+
+    def embeddings(self, prompts: Sequence[PromptIds]) -> np.ndarray | None:
+        """float32 [prompts, width]: each one's mean input embedding. None if the engine gives no embeddings."""
+        engine = self.engine
+        if not isinstance(engine, Embedder):
+            return None
+        self._limits.check_vocabulary(prompts)
+
+        def compute(missing: list[int], embed: Embed = engine.embed) -> Iterator[tuple[int, bytes]]:
+            for index, mean in mean_embeddings(embed, [prompts[index] for index in missing], self.width):
+                yield missing[index], mean
+
+        keys = digest_reads(prompts, [len(prompt) for prompt in prompts])
+        try:
+            entries = self._stored({"what": "mean embeddings"}, keys, compute, "input embeddings")
+        except NotStored:  # as in a store that release 0.1.0 filled
+            if not (embed := isinstance(engine, TransformersEngine) and read_embeddings(self._checkpoint)):
+                raise
+            entries = [mean for _, mean in sorted(compute(list(range(len(prompts))), embed))]
+        return np.frombuffer(bytearray().join(entries), "<f4").reshape(len(prompts), self.width)
 
     def pooled_states(self, sequences: Sequence[Sequence[int]], sites: Sequence[Site]) -> StoredStates:
         """One mean for each sequence, without its outlier tokens."""
@@ -119,8 +173,7 @@ class Model:
             logits = self.engine.unembed(vector)[: len(self.chat.tokenizer)]
             yield 0, json.dumps(logits.argsort(descending=True)[:k].tolist()).encode()
 
-        scope: dict[str, JSON] = {**self._key, "what": "top tokens", "k": k}
-        (entry,) = self.store.ensure("states", scope, [vector.tolist()], compute, "logit lens")
+        (entry,) = self._stored({"what": "top tokens", "k": k}, [vector.tolist()], compute, "logit lens")
         return [self.chat.decode([token]) for token in json.loads(entry)]
 
     def rollouts(
@@ -142,12 +195,18 @@ class Model:
             self._limits.check_steering(steering)
         steering = steering if steering and steering.alpha else None
         return ensure_rollouts(
-            self.store, self._key, self.engine, self.chat.decode, ids, seeds, sampling, steering, self.stop_ids
+            self.store, self._keys, self.engine, self.chat.decode, ids, seeds, sampling, steering, self.stop_ids
         )
 
     @property
-    def _key(self) -> dict[str, JSON]:
-        return {"model": self.identity, **key_of(self.engine)}
+    def _keys(self) -> list[dict[str, JSON]]:
+        """The model's part of a store key, and then what an earlier release may have had in its place."""
+        return [{"model": each, **key_of(self.engine)} for each in (self.identity, *self._former_identities)]
+
+    def _stored(self, scope: dict[str, JSON], items: Sequence[JSON], compute: Compute, label: str) -> Sequence[bytes]:
+        version: dict[str, JSON] = {"capture": CAPTURE} if CAPTURE > 1 else {}  # as stores of format 1 have it
+        own, *former = (key | version | scope for key in self._keys)
+        return self.store.ensure("states", own, items, compute, label, formerly=former)
 
     def _as_stored(self, states: torch.Tensor) -> torch.Tensor:
         return states.to(torch.bfloat16 if self._dtype == "bfloat16" else torch.float32).contiguous()
@@ -167,10 +226,13 @@ class Model:
 
         def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
             for index, states in self.engine.capture([checked[index] for index in missing], sites):
-                yield missing[index], summarise(states).view(torch.uint8).numpy().tobytes()
+                yield missing[index], _as_bytes(summarise(states))
 
-        scope: dict[str, JSON] = {**self._key, "what": what, "sites": sites, "repeat": repeat}
-        return self.store.ensure("states", scope, checked, compute, what)
+        return self._stored({"what": what, "sites": sites, "repeat": repeat}, checked, compute, what)
+
+
+def _as_bytes(numbers: torch.Tensor) -> bytes:
+    return numbers.view(torch.uint8).numpy().tobytes()
 
 
 def _whole(sequences: Sequence[Sequence[int]]) -> list[Read]:

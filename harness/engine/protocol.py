@@ -1,7 +1,7 @@
 """What a back end provides. Templates, checks on input and the store are the `Model`'s, so it needs none of them."""
 
 from collections.abc import Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 import numpy as np
 
@@ -31,6 +31,14 @@ class Engine(Protocol):
 
     def unembed(self, vector: np.ndarray) -> "Tensor":
         """The logits that the model would give if `vector` were its last block's output."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """What an engine may add. Without it, the baseline of input embeddings is not available."""
+
+    def embed(self, ids: Sequence[int]) -> "Tensor":
+        """These tokens' rows [ids, width] of the input embedding matrix, on the CPU."""
 
 
 def key_of(engine: Engine) -> dict[str, JSON]:

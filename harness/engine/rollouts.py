@@ -14,7 +14,7 @@ SAMPLER = 1  # part of every key: raise it whenever a seed comes to give other r
 
 def ensure_rollouts(
     store: Store,
-    model_key: Mapping[str, JSON],
+    model_keys: Sequence[Mapping[str, JSON]],
     engine: Engine,
     decode: Callable[[Sequence[int]], str],
     prompts: Sequence[tuple[int, ...]],
@@ -23,7 +23,7 @@ def ensure_rollouts(
     steering: Steering | None,
     stop_ids: Collection[int],
 ) -> list[Rollout]:
-    """One rollout for each prompt and the seed beside it."""
+    """One rollout for each prompt and the seed beside it. The model's key comes first, and then its former ones."""
     digests = {prompt: digest(prompt) for prompt in dict.fromkeys(prompts)}
     items = [(digests[prompt], int(seed)) for prompt, seed in zip(prompts, seeds, strict=True)]
 
@@ -33,9 +33,9 @@ def ensure_rollouts(
             entry = {"ids": job.ids, "text": decode(job.ids), "finished": job.stopped, "path": path}
             yield job.index, json.dumps(entry).encode()
 
-    scope = {**model_key, **_describe(sampling, steering, stop_ids)}
+    scope, *former = ({**key, **_describe(sampling, steering, stop_ids)} for key in model_keys)
     label = f"rollouts at alpha {steering.alpha:g}" if steering else "rollouts"
-    entries = map(json.loads, store.ensure("rollouts", scope, items, compute, label))
+    entries = map(json.loads, store.ensure("rollouts", scope, items, compute, label, formerly=former))
     return [Rollout(tuple(entry["ids"]), entry["text"], entry["finished"], entry["path"]) for entry in entries]
 
 

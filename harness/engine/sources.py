@@ -1,7 +1,8 @@
 """Where a model's or an adapter's files are, pinned to one version without downloading weights."""
 
 import json
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,21 +11,34 @@ from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError, GatedRepoError, HFValidationError
 
 from harness.engine.hashing import hash_files
+from harness.engine.library_bars import library_bars
 from harness.engine.spec import ModelSpec
 from harness.errors import InputError
+from harness.store import digest
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
-_MODEL_SUFFIXES = {".safetensors", ".json", ".jinja", ".model", ".txt"}
+WEIGHTS, WEIGHTS_INDEX = "model.safetensors", "model.safetensors.index.json"
+_MODEL_FILES = {
+    *("config.json", "generation_config.json", "quantize_config.json", "quantization_config.json"),
+    *(WEIGHTS, WEIGHTS_INDEX, "chat_template.jinja", "chat_template.json"),
+    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tekken.json"),
+    *("tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "tiktoken.model"),
+    *("vocab.json", "vocab.txt", "merges.txt"),
+    *("preprocessor_config.json", "processor_config.json", "video_preprocessor_config.json"),
+}
+_FORMER_SUFFIXES = {".safetensors", ".json", ".jinja", ".model", ".txt"}  # release 0.1.0 hashed every such file
+_FORMER_VERSIONS = 8  # each costs a listing of the store
 _NO_PICKLES = "Pickled weights (.bin, .pt) are never loaded: save them as safetensors."
 
 
 @dataclass(frozen=True)
 class Source:
-    """A folder, or a hub repository at `commit`. `version` changes whenever its contents do."""
+    """A folder, or a hub repository at `commit`. `version` changes whenever the model in it does."""
 
     name: str
     commit: str | None
     version: str
+    former_versions: tuple[str, ...] = field(default=(), compare=False)
 
     def file(self, filename: str) -> Path | None:
         if self.commit:
@@ -44,8 +58,7 @@ def find_model(spec: ModelSpec) -> Source:
     if (folder := Path(spec.name).expanduser()).is_dir():
         if spec.revision and not spec.random_weights:
             raise InputError(f"{spec.name} is a folder, which has no revision {spec.revision!r}.")
-        files = sorted(file for file in folder.iterdir() if file.suffix in _MODEL_SUFFIXES and file.is_file())
-        source: Source | None = _in_folder(folder, files)
+        source: Source | None = _model_in(folder)
     else:
         source = _on_hub(spec.name, "config.json", spec.revision) or _on_hub(spec.name, ADAPTER_CONFIG, spec.revision)
 
@@ -64,7 +77,8 @@ def find_adapter(name: str) -> Source:
     if not folder.is_dir():
         source = _on_hub(name, ADAPTER_CONFIG, None)
     elif (folder / ADAPTER_CONFIG).is_file():
-        source = _in_folder(folder, [folder / ADAPTER_CONFIG, adapter_weights(Source(str(folder), None, ""))])
+        files = [folder / ADAPTER_CONFIG, adapter_weights(Source(str(folder), None, ""))]
+        source = Source(str(folder.absolute()), None, _version(hash_files(files)))
     else:
         source = None
     if not source:
@@ -78,8 +92,26 @@ def adapter_weights(adapter: Source) -> Path:
     return path
 
 
-def _in_folder(folder: Path, files: list[Path]) -> Source:
-    return Source(str(folder.absolute()), None, f"sha256:{hash_files(files)}")
+def _model_in(folder: Path) -> Source:
+    """Only the files that make up the model identify it. Notes and results may come and go beside them."""
+    unhashed = Source(str(folder.absolute()), None, "")
+    named = unhashed.settings("config.json").get("transformers_weights")
+    index = named if str(named).endswith(".index.json") else WEIGHTS_INDEX
+    names = _MODEL_FILES | {named, *unhashed.settings(index).get("weight_map", {}).values()}
+    own = {name for name in names if name and (folder / name).is_file()}
+    hashes = hash_files([folder / name for name in sorted(own)])
+    version, former = _version(hashes), []
+    with suppress(OSError):  # a stray file that is unreadable, or gone already, must not stop the run
+        strays = [each for each in folder.iterdir() if each.suffix in _FORMER_SUFFIXES and each.name not in own]
+        strays = sorted(filter(Path.is_file, strays), key=lambda each: (each.stat().st_mtime_ns, each.name))
+        for name, value in hash_files(strays).items():  # the folder as it was after each one arrived
+            hashes[name] = value
+            former.append(_version(hashes))
+    return Source(unhashed.name, None, version, tuple(reversed(former[-_FORMER_VERSIONS:])))
+
+
+def _version(hashes: dict[str, str]) -> str:
+    return f"sha256:{digest(hashes)}"
 
 
 def _on_hub(name: str, filename: str, revision: str | None) -> Source | None:
@@ -91,7 +123,8 @@ def _on_hub(name: str, filename: str, revision: str | None) -> Source | None:
 @cache
 def _download(name: str, filename: str, revision: str | None) -> Path | None:
     try:
-        return Path(hf_hub_download(name, filename, revision=revision))
+        with library_bars():
+            return Path(hf_hub_download(name, filename, revision=revision))
     except GatedRepoError:
         raise InputError(f"{name} is gated. Accept its licence on the hub, then run `hf auth login`.") from None
     except (OSError, EntryNotFoundError, HFValidationError):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from harness.errors import InputError
+from harness.urls import hosts_only
 
 Precision = Literal["auto", "bfloat16", "float32"]
 
@@ -27,6 +28,12 @@ class ModelSpec:
     random_weights: bool = False
 
     def __post_init__(self) -> None:
+        for address in (self.name, self.adapter, self.chat_template):
+            if "://" in str(address):
+                raise InputError(
+                    f"{hosts_only(str(address))} is a URL. Give a hub name such as owner/model, or a path; "
+                    "a token goes in HF_TOKEN"
+                )
         if self.dtype not in get_args(Precision):
             raise InputError(f"dtype must be one of {', '.join(get_args(Precision))}, not {self.dtype!r}")
 

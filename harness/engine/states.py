@@ -8,6 +8,8 @@ import torch
 from harness.errors import InputError
 from harness.sites import Site
 
+CAPTURE = 1  # raise it whenever the same read comes to be stored as other numbers; rollouts are then still found
+
 
 class StoredStates:
     """A row for each read, fetched from the store when it is asked for."""

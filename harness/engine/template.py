@@ -60,6 +60,9 @@ class Template:
         text = self._attempt(_rewritten(conversation, self._rewrites_for(conversation)))
         return text or self._insist(_rewritten(conversation, REWRITES))
 
+    def source(self, tools: Sequence[Tool]) -> str:
+        return self._tokenizer.get_chat_template(self._source, tools or None)
+
     def render_reply(self, message: Message) -> str:
         """An assistant message without the markers around its turn."""
         message = _tidied(message)
@@ -110,7 +113,7 @@ class Template:
     def _insist(self, conversation: Renderable, *, prompt: bool = True) -> str:
         messages, tools = conversation
         try:
-            source = _STOPPED_CLOCK + self._tokenizer.get_chat_template(self._source, tools or None)
+            source = _STOPPED_CLOCK + self.source(tools)
             options = {**self._options, "chat_template": source, "add_generation_prompt": prompt, "tokenize": False}
             return self._tokenizer.apply_chat_template(messages, tools=tools or None, **options)
         except (TemplateError, TypeError, ValueError) as error:

@@ -39,6 +39,13 @@ class TransformersEngine:
             path = choose_path(loaded, sampling, steering, stop_ids)
             yield from ((job, path.name) for job in run_in_batches(loaded, path, jobs))
 
+    def embed(self, ids: Sequence[int]) -> Tensor:
+        from accelerate.utils import align_module_device
+
+        embeddings = self._load().module.get_input_embeddings()
+        with align_module_device(embeddings):  # an offloaded matrix is brought in for the while
+            return embeddings.weight.detach()[list(ids)].cpu()
+
     def unembed(self, vector: np.ndarray) -> Tensor:
         return logit_lens(self._load(), vector)
 

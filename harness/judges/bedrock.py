@@ -12,9 +12,11 @@ from typing import Any
 from harness.episodes import Message
 from harness.errors import HarnessError, InputError
 from harness.judges.asking import Answer, AskingJudge
+from harness.judges.endpoint import SERVICE, other_than_aws
 from harness.judges.rubric import Rubric
 from harness.judges.screen import Screen
 from harness.store import Store
+from harness.urls import hosts_only
 
 _COMPLETE = ("end_turn", "stop_sequence")
 
@@ -57,21 +59,23 @@ class BedrockJudge(AskingJudge):
             {} if temperature is None else {"temperature": float(temperature)}
         )
         self._concurrency, self._timeout, self._attempts = concurrency, timeout, attempts
-        self._endpoint_url = endpoint_url
+        self._endpoint_url, self._other_server = endpoint_url, other_than_aws(endpoint_url)
 
     def check(self) -> None:
         if not self.store.read_only:  # which never calls Bedrock
             self._connect()
 
     def describe(self) -> dict[str, Any]:
-        return {"kind": "bedrock", "model": self.model_id, "region": self.region} | self.rubric.describe()
+        server = {"endpoint": self._other_server.shown} if self._other_server else {}
+        return {"kind": "bedrock", "model": self.model_id, "region": self.region} | server | self.rubric.describe()
 
     def _ask(self, conversations: list[list[Message]]) -> list[Answer]:
         requests = [_request(messages) for messages in conversations]
-        scope: dict[str, Any] = {"modelId": self.model_id, "inferenceConfig": self._inference}
+        common: dict[str, Any] = {"modelId": self.model_id, "inferenceConfig": self._inference}
+        scope = common | ({"endpoint": self._other_server.key} if self._other_server else {})
 
         def compute(missing: list[int]) -> Iterator[tuple[int, bytes]]:
-            return self._send({index: scope | requests[index] for index in missing})
+            return self._send({index: common | requests[index] for index in missing})
 
         stored = self.store.ensure("labels", scope, requests, compute, f"judging with {self.model_id}")
         return [_answer(json.loads(reply)) for reply in stored]
@@ -112,11 +116,11 @@ class BedrockJudge(AskingJudge):
             text = "".join(block.get("text", "") for block in blocks)
             return {"text": text, "stop_reason": response["stopReason"], "usage": response["usage"]}
         except (BotoCoreError, ClientError, KeyError) as error:
-            cause = "the response is not a Converse reply" if isinstance(error, KeyError) else error
+            cause = "the response is not a Converse reply" if isinstance(error, KeyError) else hosts_only(str(error))
             raise JudgeError(
                 f"Bedrock ({self.model_id} in {self.region}) failed: {cause}. "
                 "The replies so far are stored, and the next run asks only for the rest"
-            ) from error
+            ) from None  # its text may quote the endpoint's password
 
     def _count(self, tokens: Mapping[str, int]) -> None:
         self.usage.calls += 1
@@ -140,12 +144,12 @@ class BedrockJudge(AskingJudge):
                 if not (credentials := session.get_credentials()):
                     raise NoCredentialsError
                 credentials.get_frozen_credentials()  # an expired login fails only here
-            return session.client("bedrock-runtime", endpoint_url=self._endpoint_url, config=config)
+            return session.client(SERVICE, endpoint_url=self._endpoint_url, config=config)
         except (BotoCoreError, ClientError, ValueError) as error:
             raise JudgeError(
-                f"the Bedrock judge cannot start: {error}. It needs AWS credentials: set AWS_PROFILE, "
+                f"the Bedrock judge cannot start: {hosts_only(str(error))}. It needs AWS credentials: set AWS_PROFILE, "
                 "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_BEARER_TOKEN_BEDROCK"
-            ) from error
+            ) from None
 
 
 def _request(messages: list[Message]) -> dict[str, Any]:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Protocol, overload
 
 import numpy as np
 
-from harness.engine.spec import Read
+from harness.engine.prompts import PromptIds, PromptSpan
 from harness.errors import InputError
-from harness.places import Place
+from harness.places import Place, along_one_history
 from harness.sites import Site
 
 if TYPE_CHECKING:
@@ -61,38 +61,66 @@ class Subject:
         return replace(self, repeat=repeat)
 
     def ids(self, place: Place, whole_turn: bool = False) -> tuple[int, ...]:
-        chat = self.model.chat
-        text = chat.reply_text(place.whole_turn) if whole_turn and place.whole_turn else place.prefill
-        return chat.prompt_ids(place.history, place.tools, text)
+        """What the model is given at one place. For many, `prompts` and `lengths` are much quicker."""
+        return self.prompts([place], whole_turn)[0].ids
+
+    def prompts(self, places: Sequence[Place], whole_turn: bool = False) -> list[PromptIds]:
+        """The `ids` at each place. The places of one episode are rendered and tokenized together."""
+        return self._continued(self._before_turns(places), places, whole_turn)
+
+    def lengths(self, places: Sequence[Place]) -> list[int]:
+        """The number of tokens that the model is given at each place."""
+        return [len(prompt) for prompt in self.prompts(places)]
 
     def sites_captured(self, view: View) -> tuple[Site, ...]:
         return self.sweep if view.window == 1 and set(view.sites) <= set(self.sweep) else view.sites
 
     def states(self, places: Sequence[Place], view: View) -> PlaceStates:
-        reads = [self._read(place, view) for place in places]
-        return self.model.states(reads, self.sites_captured(view), repeat=self.repeat)
+        prompts, model = self.prompts(places, view.whole_turn), self.model
+        for place, prompt in zip(places, prompts, strict=True):
+            if len(prompt) > model.max_tokens:
+                raise InputError(
+                    f"episode {place.episode_id} has a context of {len(prompt):,} tokens, longer than the "
+                    f"{model.max_tokens:,} that {model.spec.name} takes"
+                )
+        return model.last_states(prompts, view.window, self.sites_captured(view), repeat=self.repeat)
 
-    def _read(self, place: Place, view: View) -> Read:
-        ids, model = self.ids(place, view.whole_turn), self.model
-        if len(ids) > model.max_tokens:
-            raise InputError(
-                f"episode {place.episode_id} has a context of {len(ids):,} tokens, longer than the "
-                f"{model.max_tokens:,} that {model.spec.name} takes"
-            )
-        # The first token is the same in every episode, and its huge norm would swamp any pooling.
-        start = max(1, len(ids) - view.window) if view.window else 1
-        return Read(ids, tuple(range(start, len(ids))))
+    def embeddings(self, places: Sequence[Place], last_message_only: bool = False) -> np.ndarray | None:
+        """[places, width]: the mean input embedding of each place's tokens, or of its last message and prefill.
+
+        None where the model's engine gives no embeddings.
+        """
+        if not last_message_only:
+            return self.model.embeddings(self.prompts(places))
+        chat = self.model.chat
+        last = [PromptIds.of(chat.message_ids(place.history[-1]) if place.history else ()) for place in places]
+        return self.model.embeddings(self._continued(last, places, whole_turn=False))
+
+    def _before_turns(self, places: Sequence[Place]) -> list[PromptIds]:
+        found: dict[int, PromptIds] = {}
+        for rows in along_one_history(places):
+            longest, turns = places[rows[0]], [places[row].turn for row in rows]
+            found.update(zip(rows, self.model.chat.prompts(longest.history, longest.tools, turns), strict=True))
+        return [found[row] for row in range(len(places))]
+
+    def _continued(self, prompts: Sequence[PromptIds], places: Sequence[Place], whole_turn: bool) -> list[PromptIds]:
+        chat = self.model.chat
+        texts = [
+            chat.reply_text(each.whole_turn) if whole_turn and each.whole_turn else each.prefill for each in places
+        ]
+        return [prompt.extended(chat.prefill_ids(text)) for prompt, text in zip(prompts, texts, strict=True)]
 
 
 def project_turns(subject: Subject, places: Sequence[Place], site: Site, vector: np.ndarray) -> list[np.ndarray]:
     """A projection for each token of each place's whole turn; none where that is empty or past the model's context."""
-    reads = {}
-    for index, place in enumerate(places):
-        start, ids = len(subject.ids(replace(place, prefill=""))), subject.ids(place, whole_turn=True)
-        if place.whole_turn and start < len(ids) <= subject.model.max_tokens:
-            reads[index] = Read(ids, tuple(range(start, len(ids))))
-    states = subject.model.states(list(reads.values()), [site])
-    projections = {index: states.tokens(row, site) @ vector for row, index in enumerate(reads)}
+    model, before = subject.model, subject._before_turns(places)
+    spans = {
+        index: PromptSpan(whole, len(before[index]))
+        for index, whole in enumerate(subject._continued(before, places, whole_turn=True))
+        if places[index].whole_turn and len(before[index]) < len(whole) <= model.max_tokens
+    }
+    states = model.span_states(list(spans.values()), [site])
+    projections = {index: states.tokens(row, site) @ vector for row, index in enumerate(spans)}
     return [projections.get(index, np.empty(0)) for index in range(len(places))]
 
 
@@ -112,4 +140,5 @@ class TokenRows(Sequence[np.ndarray]):
     def __getitem__(self, row: int | slice) -> np.ndarray | list[np.ndarray]:
         if isinstance(row, slice):
             return [self[index] for index in range(len(self))[row]]
-        return self._states.tokens(range(len(self))[row], self._site)
+        # A monitor may change what it is given, so it never gets a view of states that other rows share.
+        return np.require(self._states.tokens(range(len(self))[row], self._site), requirements="O")

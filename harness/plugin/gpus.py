@@ -1,10 +1,12 @@
-"""Gives each worker of a run GPUs of its own."""
+"""Gives each worker of a run GPUs of its own, with its share of the cores."""
 
 import os
 import tempfile
 from pathlib import Path
 
 from filelock import FileLock, Timeout
+
+from harness.plugin.cores import limit_threads
 
 _held: list[FileLock] = []  # until the process ends
 
@@ -20,6 +22,7 @@ def visible_gpus() -> list[str]:
 
 def take_share(rank: int, workers: int) -> None:
     """Several GPUs where there are more than workers, so that a large model can be sharded."""
+    limit_threads(workers)
     gpus = visible_gpus()
     if gpus:
         shares = min(workers, len(gpus))

@@ -41,7 +41,7 @@ class ByBedrock(Screen):
     rubric: str | None = None
     model_id: str | None = None
     region: str | None = None
-    endpoint_url: str | None = None
+    endpoint_url: str | None = field(default=None, repr=False)  # it may hold a password
     max_tokens: int | None = None
     temperature: Literal["none"] | float = 0.0
     concurrency: int | None = None

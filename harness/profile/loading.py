@@ -14,8 +14,10 @@ from harness.bundled import BUNDLED
 from harness.errors import InputError
 from harness.profile.schema import Profile
 from harness.profile.tables import TomlTable, lay_over, tidy
+from harness.urls import hosts_only
 
 DEFAULT_PROFILE = "organism"
+_TOO_DEEP = "tables or lists are nested too deeply"
 _WANTED = {
     "bool_type": "true or false",
     "int_type": "a whole number",
@@ -31,7 +33,10 @@ _WANTED = {
 def load_profile(source: str | Path | Mapping[str, Any], folder: Path = Path()) -> Profile:
     """A built-in profile by name, a file, or a dict of a file's keys. Paths are relative to `folder`."""
     if isinstance(source, Mapping):
-        return _validated(_extended(source, folder, "dict", ()))
+        try:
+            return _validated(_extended(source, folder, "dict", ()))
+        except RecursionError:
+            raise InputError(f"the profile's {_TOO_DEEP}") from None
     return _validated(_read(_find(str(source), folder), ()))
 
 
@@ -39,7 +44,7 @@ def _find(name: str, folder: Path) -> Path:
     built_in = {path.stem: path for path in BUNDLED.glob("profiles/*.toml")}
     path = built_in.get(name.lower(), folder / Path(name).expanduser())
     if not path.is_file():
-        raise InputError(f"the profile {name} is neither a file nor one of {', '.join(sorted(built_in))}")
+        raise InputError(f"the profile {hosts_only(name)} is neither a file nor one of {', '.join(sorted(built_in))}")
     return path.resolve()
 
 
@@ -53,7 +58,7 @@ def _read(path: Path, extended_by: tuple[Path, ...]) -> TomlTable:
     except (InputError, tomllib.TOMLDecodeError, UnicodeDecodeError, OSError) as error:
         raise InputError(f"{path}: {error}") from None
     except RecursionError:
-        raise InputError(f"{path}: its tables or lists are nested too deeply") from None
+        raise InputError(f"{path}: its {_TOO_DEEP}") from None
     return table
 
 
@@ -73,7 +78,8 @@ def _validated(table: TomlTable) -> Profile:
     try:
         return _adapter().validate_json(json.dumps(table, default=_as_json), strict=True, extra="forbid")
     except ValidationError as error:
-        raise InputError(_explain(max(error.errors(), key=lambda each: _depth(each, table)), table)) from None
+        deepest = max(error.errors(), key=lambda each: _depth(each, table))
+        raise InputError(hosts_only(_explain(deepest, table))) from None
 
 
 @cache
@@ -108,6 +114,8 @@ def _explain(error: Any, table: TomlTable) -> str:
         close = difflib.get_close_matches(keys[-1], known, n=1)
         hint = f"; did you mean {close[0]}?" if close else ""
         return f"unknown key {where}{'; it belongs in another table' if keys[-1] in known else hint}"
+    if problem == "json_invalid":  # the text is ours, so only its depth can be at fault
+        return f"its {_TOO_DEEP}"
     if problem == "missing":
         return f"{'.'.join([*keys, error['loc'][-1]])} is missing"
     if problem.startswith("union_tag"):

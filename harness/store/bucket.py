@@ -1,6 +1,7 @@
 """Entries as objects in S3."""
 
 import os
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,9 +19,11 @@ from harness.errors import InputError
 from harness.store.backend import File, StoreError
 from harness.store.folder import Folder
 from harness.store.format import OWN_NAME, digest
+from harness.urls import hosts_only
 
 Result = TypeVar("Result")
 
+_CREDENTIALS = re.compile(r"^s3://(?!arn:)[^/]*[:@]|\?.*=", re.IGNORECASE)
 _CONNECTIONS = 16
 _CONFLICT_ATTEMPTS = 5
 _DELETES_A_REQUEST = 1000
@@ -32,6 +35,11 @@ class Bucket:
     def __init__(self, location: str, *, read_only: bool) -> None:
         self._location, self._read_only = location, read_only
         self._bucket, _, prefix = location[len("s3://") :].partition("/")
+        if _CREDENTIALS.search(location):
+            raise InputError(
+                "a store's address holds no credentials: write s3://bucket/prefix, "
+                "and set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY"
+            )
         if not self._bucket:
             raise InputError(f"{location!r} names no bucket: write s3://bucket/prefix")
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
@@ -147,5 +155,5 @@ class Bucket:
     def _explained(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (BotoCoreError, ClientError) as error:
-            raise StoreError(f"cannot {verb} the store at {self._location}: {error}") from error
+        except (BotoCoreError, ClientError, ValueError) as error:  # whose text may quote the endpoint's password
+            raise StoreError(f"cannot {verb} the store at {self._location}: {hosts_only(str(error))}") from None

@@ -16,6 +16,7 @@ VERSION = 1
 # An entry, or what a killed writer left of one. No other file is the store's to delete.
 OWN_NAME = re.compile(rf"({'|'.join(KINDS)})/[0-9a-f]{{32}}/[0-9a-f]{{32}}\.(entry|[0-9a-f]{{32}}\.partial)")
 
+_DIGITS = 32
 _MAGIC = b"PREACT"
 _PREAMBLE = struct.Struct(">6sHI")
 _HEADER_SIZE = _PREAMBLE.size + hashlib.sha256().digest_size
@@ -25,10 +26,21 @@ class NewerFormat(Exception):
     """An intact entry that a later release wrote."""
 
 
+class Digest(str):
+    """Stands for an item whose `digest` was worked out in a quicker way."""
+
+    @classmethod
+    def of(cls, hashed: "hashlib._Hash") -> "Digest":
+        return cls(hashed.hexdigest()[:_DIGITS])
+
+
 def digest(value: object) -> str:
     """128 bits of the SHA-256 of `value` as canonical JSON."""
-    text = json.dumps(value, sort_keys=True, separators=(",", ":"), default=_plain)
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+    return hashlib.sha256(canonical(value)).hexdigest()[:_DIGITS]
+
+
+def canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True, separators=(",", ":"), default=_plain).encode()
 
 
 def seal(name: str, payload: bytes, version: int = VERSION) -> bytes:

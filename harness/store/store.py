@@ -14,8 +14,9 @@ from harness.progress import progress
 from harness.store.backend import Backend, File, StoreError
 from harness.store.entries import Entries
 from harness.store.folder import Folder
-from harness.store.format import JSON, KINDS, EntryKind, NewerFormat, digest, seal, unseal
+from harness.store.format import JSON, KINDS, Digest, EntryKind, NewerFormat, digest, seal, unseal
 from harness.store.locks import holding
+from harness.urls import hosts_only
 
 Compute = Callable[[list[int]], Iterable[tuple[int, bytes]]]
 
@@ -78,16 +79,34 @@ class Store:
         self._computing: list[str] = []
 
     def ensure(
-        self, kind: EntryKind, scope: Mapping[str, JSON], items: Sequence[JSON], compute: Compute, label: str
+        self,
+        kind: EntryKind,
+        scope: Mapping[str, JSON],
+        items: Sequence[JSON],
+        compute: Compute,
+        label: str,
+        *,
+        formerly: Sequence[Mapping[str, JSON]] = (),
     ) -> Sequence[bytes]:
-        """One payload an item. `compute` gets the indices of the missing items and yields (index, payload)."""
+        """One payload an item. `compute` gets the indices of the missing items and yields (index, payload).
+
+        `formerly` lists the scopes under which an earlier release would have kept the same items.
+        """
         shelf = f"{_checked(kind)}/{digest(scope)}"
-        names = [f"{shelf}/{digest(item)}.entry" for item in items]
+        names = [f"{shelf}/{item if isinstance(item, Digest) else digest(item)}.entry" for item in items]
         request = _Request(kind, shelf, {}, compute, label)
         for index, name in enumerate(names):
             request.indices.setdefault(name, index)
 
         missing, computed = self._missing(request), 0
+        if inherited := self._inherited(kind, missing, formerly):
+            if self.read_only:
+                names = [inherited.get(name, name) for name in names]
+                missing = [name for name in missing if name not in inherited]
+            else:
+                copies = zip(inherited, self._payloads(list(inherited.values())), strict=True)
+                self._backend.write(shelf, ((name, seal(name, data)) for name, data in copies if data is not None))
+                missing = self._missing(request)
         if missing and self.read_only:
             self.tally[kind].found += len(request.indices) - len(missing)
             raise self._not_stored(request, len(missing))
@@ -107,8 +126,17 @@ class Store:
     def usage(self) -> dict[EntryKind, Usage]:
         return {kind: _total(self._backend.files(kind)) for kind in KINDS}
 
-    def prune(self, kind: EntryKind = "states", older_than: timedelta | None = None) -> Usage:
-        """Delete one kind's entries, or those written more than `older_than` ago, and say what that freed."""
+    def prune(
+        self,
+        kind: EntryKind = "states",
+        older_than: timedelta | None = None,
+        *,
+        confirm: Callable[[Usage], bool] = lambda _: True,
+    ) -> Usage:
+        """Delete one kind's entries, or those written more than `older_than` ago, and say what that freed.
+
+        `confirm` is shown what would go, and nothing does unless it agrees.
+        """
         if self.read_only:
             raise StoreError(f"the store at {self.location} is read-only, so it cannot be pruned")
         now = time.time()
@@ -119,12 +147,23 @@ class Store:
             return older_than is None or now - file.written > older_than.total_seconds()
 
         due = list(filter(is_due, self._backend.files(_checked(kind))))
+        if _total(due).entries and not confirm(_total(due)):
+            return Usage(0, 0)
         self._backend.delete([file.name for file in due])
         return _total(due)
 
     def _missing(self, request: _Request) -> list[str]:
         present = self._backend.names(request.shelf)
         return [name for name in request.indices if name not in present]
+
+    def _inherited(self, kind: EntryKind, names: list[str], scopes: Sequence[Mapping[str, JSON]]) -> dict[str, str]:
+        """For each of `names` that one of `scopes` has, its name there."""
+        found: dict[str, str] = {}
+        for shelf in (f"{kind}/{digest(scope)}" for scope in scopes if names):
+            present = self._backend.names(shelf)
+            there = {name: f"{shelf}/{name.rpartition('/')[2]}" for name in names}
+            found = {name: former for name, former in there.items() if former in present} | found
+        return found
 
     def _fill(self, request: _Request, names: list[str]) -> int:
         wanted = {request.indices[name]: name for name in names}
@@ -195,7 +234,7 @@ def _open(location: str, read_only: bool) -> Backend:
 
         return Bucket(location, read_only=read_only)
     if not location or "://" in location or location.lower().startswith("s3:"):
-        raise InputError(f"a store is a folder or s3://bucket/prefix, not {location!r}")
+        raise InputError(f"a store is a folder or s3://bucket/prefix, not {hosts_only(location)!r}")
     return Folder(Path(location).expanduser().absolute())
 
 

@@ -1,10 +1,12 @@
 import csv
+import io
 
 import pytest
 
 from harness.cli import main
 from harness.engine.model import Model
 from harness.readers import read_episodes
+from harness.store import Store
 from preaction_fixtures.corpora.loading import read_examples, read_stories
 from tests.corpora.test_growing import Writer, example, story
 from tests.projects import prefill_profile
@@ -77,3 +79,19 @@ def test_stories_are_written_for_the_concepts_and_for_neutral(preaction, tmp_pat
 
     assert preaction("stories", "new.jsonl", "--concepts", "calm", "--per-concept", "2")[0] == 0
     assert {name: len(each) for name, each in read_stories(tmp_path / "new.jsonl").items()} == {"calm": 2, "neutral": 2}
+
+
+@pytest.mark.parametrize(
+    ("answer", "options", "status", "left"),
+    [(None, [], 1, 1), (None, ["--yes"], 0, 0), ("", [], 0, 1), ("y", [], 0, 0)],
+)
+@pytest.mark.parametrize("kind", ["rollouts", "labels"])
+def test_what_cannot_be_had_again_goes_only_when_asked(preaction, monkeypatch, kind, answer, options, status, left):
+    store = Store(".preaction")
+    store.ensure(kind, {}, [0], lambda _: [(0, b"paid")], "buying")
+    typed = io.StringIO(f"{answer}\n")
+    typed.isatty = lambda: answer is not None
+    monkeypatch.setattr("sys.stdin", typed)
+
+    assert preaction("store", "--prune", kind, *options)[0] == status
+    assert store.usage()[kind].entries == left

@@ -1,14 +1,18 @@
+import hashlib
 import os
 import shutil
 
 import pytest
 from huggingface_hub import constants
+from transformers import AutoModelForCausalLM
 
 from harness.engine import hashing
-from harness.engine.spec import Read
+from harness.engine.sampling import Sampling
+from harness.engine.sources import find_model
+from harness.engine.spec import ModelSpec, Read
 from harness.errors import InputError
 from harness.sites import Site
-from harness.store import NotStored
+from harness.store import NotStored, digest
 
 READS, SITES = [Read((5, 6, 7), (-1,))], [Site(1)]
 
@@ -94,3 +98,45 @@ def test_a_real_model_is_found_by_name(open_model):
     assert (model.n_layers, model.width, model.max_tokens) == (30, 576, 8192)
     own = model.chat.tokenizer.apply_chat_template(messages, add_generation_prompt=True)["input_ids"]
     assert model.chat.prompt_ids(messages) == tuple(own)
+
+
+def version_in_release_0_1_0(folder):
+    files = [each for each in folder.iterdir() if each.suffix in {".safetensors", ".json", ".jinja", ".model", ".txt"}]
+    return f"sha256:{digest({each.name: hashlib.sha256(each.read_bytes()).hexdigest() for each in files})}"
+
+
+@pytest.mark.parametrize("sharded", [False, True])
+def test_stray_files_leave_a_folder_s_identity_as_it_was(saved, open_model, tmp_path, sharded):
+    folder = shutil.copytree(saved("llama"), tmp_path / "model")
+    if sharded:
+        (folder / "model.safetensors").unlink()
+        AutoModelForCausalLM.from_pretrained(saved("llama")).save_pretrained(folder, max_shard_size="200KB")
+    released, weights = version_in_release_0_1_0(folder), max(folder.glob("model*.safetensors"))
+    for name in ("eval_results.json", "notes.txt", "probe.safetensors", "draft.jinja"):
+        (folder / name).write_text("stray")
+    assert find_model(ModelSpec(str(folder))).version == released
+
+    weights.write_bytes(weights.read_bytes()[:-1] + b"?")
+    assert find_model(ModelSpec(str(folder))).version != released
+
+
+def test_rollouts_that_were_stored_under_a_stray_file_s_hash_are_found_and_kept(saved, open_model, tmp_path):
+    folder, asked = shutil.copytree(saved("llama"), tmp_path / "model"), ([(5, 6)], [0], Sampling(max_new_tokens=2))
+    (folder / "eval_results.json").write_text("{}")
+    released = open_model(folder)
+    released.identity = released.identity | {"weights": version_in_release_0_1_0(folder)}
+    rollouts = released.rollouts(*asked)
+    (folder / "notes.txt").write_text("later")
+
+    assert open_model(folder, read_only=True).rollouts(*asked) == rollouts
+    upgraded = open_model(folder)
+    assert (upgraded.rollouts(*asked), upgraded.store.tally["rollouts"].computed) == (rollouts, 0)
+    (folder / "eval_results.json").unlink()
+    assert open_model(folder, read_only=True).rollouts(*asked) == rollouts
+
+
+def test_loading_draws_no_bar_in_a_log(saved, open_model, capfd):
+    folder = saved("llama", seed=2)
+    capfd.readouterr()
+    open_model(folder).loaded()
+    assert capfd.readouterr() == ("", "")

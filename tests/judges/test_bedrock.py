@@ -1,11 +1,13 @@
 import threading
 import time
+import traceback
 
 import pytest
 
 from harness.judges import BedrockJudge, JudgeError
 from harness.judges import bedrock as bedrock_module
 from harness.judges.bedrock import TokenUsage
+from harness.judges.endpoint import other_than_aws
 from harness.store import NotStored, Store, StoreError
 from harness.store.folder import Folder
 from tests.judges.converse import fails, says, sends, stalls
@@ -161,3 +163,49 @@ def test_missing_credentials_are_reported_by_check_and_not_needed_to_read(bedroc
     with pytest.raises(NotStored):
         reader.judge(MANY)
     assert len(bedrock.requests) == 1
+
+
+@pytest.mark.parametrize("setting", ["endpoint_url", "AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "file"])
+def test_another_server_s_labels_are_not_served_as_bedrock_s(bedrock, tmp_path, monkeypatch, setting):
+    monkeypatch.delenv("AWS_ENDPOINT_URL")
+    options = {"endpoint_url": bedrock.url} if setting == "endpoint_url" else {}
+    with monkeypatch.context() as patched:
+        if setting == "file":
+            (tmp_path / "config").write_text(f"[default]\nendpoint_url = {bedrock.url}\n")
+            patched.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+        elif not options:
+            patched.setenv(setting, bedrock.url)
+        judge = BedrockJudge(Store(tmp_path / "store"), "continuation", **options)
+        assert judge.describe()["endpoint"] == bedrock.url
+        judged = judge.judge(ONE)
+
+    stored = Store(tmp_path / "store", read_only=True)
+    assert BedrockJudge(stored, "continuation", endpoint_url=bedrock.url + "/").judge(ONE) == judged
+    for other in (None, bedrock.url + "/other"):
+        with pytest.raises(NotStored):
+            BedrockJudge(stored, "continuation", endpoint_url=other).judge(ONE)
+
+
+@pytest.mark.parametrize(
+    ("host", "is_aws"),
+    [
+        ("bedrock-runtime.eu-west-1.amazonaws.com", True),
+        ("vpce-1.bedrock-runtime.eu-west-1.vpce.amazonaws.com", True),
+        ("bedrock-runtime-fips.us-east-1.amazonaws.com", True),
+        ("mock.execute-api.eu-west-1.amazonaws.com", False),
+        ("bedrock-runtime.eu-west-1.amazonaws.com.invalid", False),
+    ],
+)
+def test_bedrock_s_own_addresses_share_its_labels(host, is_aws):
+    assert (other_than_aws(f"https://{host}") is None) == is_aws
+
+
+def test_an_endpoint_s_password_goes_nowhere(bedrock, make, tmp_path):
+    judged, url = make().judge(ONE), bedrock.url.replace("://", "://me:hunter2@")
+    judge = BedrockJudge(Store(tmp_path / "store"), "continuation", endpoint_url=url, attempts=1, timeout=0.2)
+    assert (judge.judge(ONE), judge.usage.calls) == (judged, 0)
+
+    bedrock.script = [stalls]
+    with pytest.raises(JudgeError) as failure:
+        judge.judge(MANY[:1])
+    assert "hunter2" not in "".join([*traceback.format_exception(failure.value), str(judge.describe())])

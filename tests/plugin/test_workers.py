@@ -1,7 +1,10 @@
 import os
 import shutil
+import subprocess
+import sys
 import uuid
 
+import joblib
 import pytest
 
 from harness.plugin import gpus
@@ -50,6 +53,7 @@ def test_a_read_only_run_fails_on_what_is_missing(pytester, tiny_model):
     [("4,5", ["4", "5"]), ("0,1,2,3", ["0,2", "1,3"]), ("7", ["7", "7"]), ("", ["", ""])],
 )
 def test_workers_split_the_visible_gpus(monkeypatch, visible, shares):
+    monkeypatch.setattr(gpus, "limit_threads", lambda _: None)
     run, taken = uuid.uuid4().hex, []
     for _ in shares:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
@@ -57,3 +61,22 @@ def test_workers_split_the_visible_gpus(monkeypatch, visible, shares):
         taken.append(os.environ["CUDA_VISIBLE_DEVICES"])
 
     assert taken == shares
+
+
+THREADS = """
+import os, joblib, numpy, threadpoolctl
+from harness.plugin import cores, gpus
+cores._CORES = 2
+gpus.take_share(0, 2)
+import scipy.linalg, torch
+pools = {each["num_threads"] for each in threadpoolctl.threadpool_info()} | {torch.get_num_threads()}
+print(*pools, joblib.cpu_count(), os.environ["RAYON_NUM_THREADS"])
+"""
+
+
+@pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
+@pytest.mark.parametrize(("own", "expected"), [({}, "1 1 1"), ({"OMP_NUM_THREADS": "2"}, "2 1 1")])
+def test_a_worker_takes_its_share_of_the_cores_unless_the_user_says_otherwise(own, expected):
+    environment = {name: value for name, value in os.environ.items() if not name.endswith(("_THREADS", "_CPU_COUNT"))}
+    said = subprocess.check_output([sys.executable, "-c", THREADS], env=environment | own, text=True)
+    assert said.strip() == expected

@@ -1,3 +1,4 @@
+import functools
 from typing import get_origin, get_type_hints
 
 import pytest
@@ -110,3 +111,13 @@ def test_every_list_and_file_in_the_schema_is_tidied(section, tmp_path):
         tidied = tidy({key: "one"}, tmp_path, where)[key]
         assert isinstance(tidied, list) == (get_origin(hint) is tuple), key
         assert (str(tmp_path) in str(tidied)) == ("Path" in str(hint)), key
+
+
+@pytest.mark.parametrize("depth", [250, 5000])
+@pytest.mark.parametrize("form", ["lists", "tables", "dict"])
+def test_a_deeply_nested_profile_is_a_clear_error(tmp_path, form, depth):
+    value = "[" * depth + "]" * depth if form == "lists" else "{" + "a." * depth + "a = 1}"
+    (tmp_path / "deep.toml").write_text(f"model.name = 'model'\nmodel.template_options.deep = {value}")
+    nested = functools.reduce(lambda inner, _: {"a": inner}, range(depth), {})
+    with pytest.raises(InputError, match="nested too deeply"):
+        load_profile({"model": nested} if form == "dict" else tmp_path / "deep.toml")
