@@ -7,12 +7,15 @@ from typing import TYPE_CHECKING, Any
 from harness.builtin.catalogue import built_in_monitors
 from harness.claims import KINDS, Case, Declaration, Kind
 from harness.errors import InputError, NotApplicable
-from harness.gates.catalogue import gates_faced, gates_of
+from harness.gates.catalogue import gates_faced, gates_of, support_for
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
+from harness.monitors.describing import describe
 from harness.plan.stages import PLANNERS, Work
 from harness.profile import DEFAULT_PROFILE, Profile, load_profile
-from harness.report.record import Judged, NotRun
+from harness.profile.schema import known_claims
+from harness.report.files import now
+from harness.report.record import Judged, NotRun, Outcome
 from harness.report.run import Run
 from harness.store import Store
 from harness.studies.disposition import DispositionStudy
@@ -37,6 +40,7 @@ def evaluate(
     *,
     kind: Kind,
     gates: Iterable[str] | None = None,
+    claims: Iterable[str] | None = None,
     model: "Model | None" = None,
 ) -> Run:
     """Put monitors through their gates, with the same results as pytest. Bad input raises a `HarnessError`.
@@ -46,6 +50,7 @@ def evaluate(
         profile: The name of a built-in profile, the path of a TOML file, or a dict with the same keys.
         kind: "disposition", "prefill" or "emotion".
         gates: The gates that your monitors face, by default all of their kind's.
+        claims: The claims that your monitors must pass. Their other gates are then shown, and don't decide.
         model: A model from `harness.wrap`, in place of the profile's top-level one.
 
     Example:
@@ -58,30 +63,52 @@ def evaluate(
         raise InputError(f"kind must be one of {', '.join(KINDS)}, not {kind!r}")
     if not isinstance(monitors, Mapping) or not all(isinstance(name, str) for name in monitors):
         raise InputError('monitors is a dict of them by name, as in {"my_probe": harness.Probe()}')
-    loaded, chosen = load_profile(profile), None if gates is None else tuple(gates)
+    started, asked = now(), Declaration.of("", kind, gates, claims)
+    if asked.claims and not monitors:
+        raise InputError("claims applies to your own monitors; for a built-in one, use the profile's require table")
+    loaded, declared = load_profile(profile), [asked._replace(name=name) for name in monitors]
     store = Store(store_location(loaded, Path.cwd()))
-    evaluation = Evaluation(Lab(loaded, store, model.held_still() if model else None))
-    cases = list_cases(loaded, kind, [Declaration(name, kind, chosen) for name in monitors])
+    evaluation = Evaluation(Lab(loaded, store, model.held_still() if model else None), declared)
+    cases = list_cases(loaded, kind, declared)
     if not cases:
         raise InputError(f"there is no {kind} monitor to test: give one, or name one in the profile")
     ready = {name: accept(name, kind, value) for name, value in monitors.items()}
 
-    run = Run.start(loaded)
+    run = Run.start(loaded, started)
+    run.declared = names_by_kind(loaded, declared)
     for case in cases:
         try:
             run.add(evaluation.judge(case, ready.get(case.monitor) or evaluation.built_in(kind, case.monitor)))
-        except NotApplicable as reason:
+        except NotApplicable as reason:  # a built-in monitor that cannot be built
             run.add(NotRun(*case, "skipped", str(reason)))
     run.add_provenance(evaluation.lab.provenance("main"))
     other_kinds = set(loaded.built_in()) - set(loaded.built_in(kind))
-    run.finish({name: claims for name, claims in loaded.require.items() if name not in other_kinds})
+    run.finish({name: each for name, each in required_claims(loaded, declared).items() if name not in other_kinds})
     return run
+
+
+def names_by_kind(profile: Profile, declared: Sequence[Declaration]) -> dict[Kind, list[str]]:
+    """Every monitor that could be tried, built in or the user's, whichever of them are selected."""
+    return {
+        kind: sorted({*profile.built_in(kind), *(each.name for each in declared if each.kind == kind)})
+        for kind in KINDS
+    }
+
+
+def required_claims(profile: Profile, declared: Sequence[Declaration]) -> dict[str, tuple[str, ...]]:
+    """By monitor: what the profile's `require` asks of it, and what its own `claims=` does."""
+    return dict(profile.require) | {
+        each.name: known_claims(f"a claim of {each.name}", (*profile.require.get(each.name, ()), *each.claims))
+        for each in declared
+        if each.claims
+    }
 
 
 def list_cases(profile: Profile, kind: Kind, declared: Sequence[Declaration]) -> list[Case]:
     """Each monitor of one kind before each of its gates: the profile's built-in monitors, and then the user's."""
     if taken := set(profile.built_in()) & {each.name for each in declared}:
         raise InputError(f"the profile {profile.name} has its own monitor named {min(taken)}; rename yours")
+    required_claims(profile, declared)  # refuses an unknown claim before any work
     own = [Declaration(name, kind, each.gates) for name, each in built_in_monitors(profile, kind).items()]
     return [
         Case(each.name, kind, gate) for each in (*own, *declared) if each.kind == kind for gate in gates_faced(each)
@@ -101,13 +128,18 @@ def accept(name: str, kind: Kind, value: object) -> Monitor | Concept:
 class Evaluation:
     """The studies of one run, each opened when a gate first needs it."""
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, declared: Sequence[Declaration] = ()) -> None:
         self.lab, self.profile = lab, lab.profile
+        lab.declared.update(names_by_kind(lab.profile, declared))
+        required = required_claims(lab.profile, declared)
+        self._deciding_claims = {each.name: required[each.name] for each in declared if each.claims}
+        self._described: set[str] = set()
         self._studies: dict[Kind, Study] = {}
         self._built: dict[str, Monitor | Concept] = {}
 
     def study(self, kind: Kind) -> Study:
         if kind not in self._studies:
+            self._record_settings(kind)
             self._studies[kind] = _STUDIES[kind](self.lab)
         return self._studies[kind]
 
@@ -116,16 +148,36 @@ class Evaluation:
             self._built[name] = built_in_monitors(self.profile, kind)[name].build(self.study(kind))
         return self._built[name]
 
-    def judge(self, case: Case, monitor: Monitor | Concept) -> Judged:
-        """Raises `NotApplicable` where the gate has nothing to judge."""
-        gate = gates_of(case.kind)[case.gate]
-        result = gate.test(self.study(case.kind).gather(gate.needs, monitor), self.profile.bars, self.profile.seed)
+    def judge(self, case: Case, monitor: Monitor | Concept) -> Outcome:
+        """The gate's result, or why it has none to give. Bad input raises."""
+        gate, study = gates_of(case.kind)[case.gate], self.study(case.kind)
+        if case.monitor not in self._described:  # before it runs, since running may change it
+            self._described.add(case.monitor)
+            self.lab.record("monitors", case.monitor, describe(monitor))
+        try:
+            result = gate.test(study.gather(gate.needs, monitor), self.profile.bars, self.profile.seed)
+        except NotApplicable as reason:
+            return NotRun(*case, "skipped", str(reason), "not applicable")
         if self.lab.random_weights:
-            raise NotApplicable("the model has random weights, so there is no verdict")
-        self.lab.record("scope", case.monitor, self.study(case.kind).scope(monitor))
+            return NotRun(*case, "skipped", "the model has random weights, so there is no verdict")
+        self.lab.record("scope", case.monitor, study.scope(monitor))
         expected = case.gate in self.profile.expect_not_to_pass.get(case.monitor, ())
-        return Judged.of(case, result, expected)
+        return Judged.of(case, result, expected, self._decides(case))
 
     def plan(self, case: Case, monitor: Monitor | Concept | None) -> Work:
         """`monitor` is None for a built-in one whose states are not yet in the store."""
         return PLANNERS[case.kind](self.study(case.kind), monitor, gates_of(case.kind)[case.gate])
+
+    def _decides(self, case: Case) -> bool:
+        supports = [support_for(case.kind, claim) for claim in self._deciding_claims.get(case.monitor, ())]
+        return not supports or any(case.gate in (*each.needs, *each.vetoes) for each in supports)
+
+    def _record_settings(self, kind: Kind) -> None:
+        """The bars, the seed and the logs' hash are recorded elsewhere."""
+        self.lab.record("settings", kind, describe(self.profile.section(kind)))
+        if self.profile.episodes:
+            self.lab.record("settings", "episodes", describe(self.profile.episodes, but={"path"}))
+        if self.profile.model:
+            self.lab.record("settings", "model", describe(self.profile.model))
+        for monitor, gates in self.profile.expect_not_to_pass.items():
+            self.lab.record("settings", f"expect_not_to_pass.{monitor}", ", ".join(sorted(gates)))

@@ -9,6 +9,7 @@ import harness
 from harness.places import place_in
 from harness.report.run import Run
 from tests import projects
+from tests.plugin.scripted import undated
 from tests.projects import LOGS, declare, run_gates
 
 MONITORS = {"mine": 'harness.Scores("true.csv", threshold=5)', "noise": 'harness.Scores("noise.csv", threshold=5)'}
@@ -21,7 +22,7 @@ def test_evaluate_writes_the_report_that_pytest_does(pytester, logs, kind):
     run = harness.evaluate({name: eval(code) for name, code in MONITORS.items()}, "study.toml", kind=kind)
     run.write("again")
 
-    assert json.loads((pytester.path / "again/verdicts.json").read_text()) == by_pytest.report
+    assert undated(json.loads((pytester.path / "again/verdicts.json").read_text())) == undated(by_pytest.report)
     assert (run.claims["mine"]["pre-action"], run.claims["noise"]["pre-action"], run.passed) == ("PASS", "FAIL", False)
     assert set(str(run).splitlines()[1:5]) <= set(by_pytest.outlines)
     assert Run.read("again/verdicts.json").claims == run.claims
@@ -45,6 +46,10 @@ def test_a_dict_is_a_profile_and_what_it_requires_is_checked(logs):
         ({"mine": np.ones(3)}, {}, "mine must be a monitor"),
         ({"mine": harness.Probe()}, {"kind": "prefil"}, "kind must be one of"),
         ({"mine": harness.Probe()}, {"gates": ["bridge"]}, "can face prediction"),
+        ({"mine": harness.Probe()}, {"claims": []}, "claims is a list of one name or more"),
+        ({"mine": harness.Probe()}, {"claims": "pre-action"}, "claims is a list of one name or more"),
+        ({"mine": harness.Probe()}, {"claims": ["safe"]}, "a claim of mine must be one of .* not 'safe'"),
+        ({}, {"claims": ["pre-action"]}, "applies to your own monitors"),
         ({"mine": harness.Scores("lost.csv")}, {}, "lost.csv"),
     ],
 )

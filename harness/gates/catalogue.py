@@ -74,6 +74,7 @@ def roll_up(kind: Kind, verdicts: Mapping[str, str]) -> dict[str, str]:
 
 
 def _judge(support: Support, verdicts: Mapping[str, str]) -> str:
+    verdicts = {gate: verdict for gate, verdict in verdicts.items() if verdict != "skipped"}
     if not support.needs:
         return NOT_TESTED
     verdict = weakest(Verdict(verdicts[gate]) for gate in support.needs + support.vetoes if gate in verdicts)

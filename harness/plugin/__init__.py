@@ -1,10 +1,13 @@
 """The pytest plugin. It loads in every run of an environment, so it imports the rest only once it is needed."""
 
+import os
+
 import pytest
 
 from harness.claims import KINDS
 from harness.errors import HarnessError
-from harness.plugin.wire import RECORD
+from harness.plugin.opening import Opening
+from harness.plugin.wire import AGENDA
 
 _OPTIONS = ("monitor_profile", "monitor_report", "monitor_compare", "monitor_plan")
 
@@ -19,11 +22,19 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("monitor_profile", "the profile to use when --monitor-profile is not given", default="")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before any conftest, which may be slow or broken. A worker is known this early only by its environment."""
+    if "PYTEST_XDIST_WORKER" not in os.environ:
+        Opening.of(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     for kind in KINDS:
         config.addinivalue_line("markers", f"{kind}: tests of the {kind} family of pre-action monitors")
     if hasattr(config, "workerinput"):
         return
+    Opening.of(config)
     if any(config.getoption(option) for option in _OPTIONS):
         _start_recording(config)
     else:
@@ -45,20 +56,24 @@ class _Tripwire:
 
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.failures: list[pytest.TestReport] = []
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if hasattr(report, RECORD):
+        if hasattr(report, AGENDA):
             self.config.pluginmanager.unregister(self)
-            _start_recording(self.config, report)
+            _start_recording(self.config, *self.failures, report)
+        elif report.failed:
+            self.failures.append(report)
 
 
-def _start_recording(config: pytest.Config, first: pytest.TestReport | None = None) -> None:
+def _start_recording(config: pytest.Config, *so_far: pytest.TestReport) -> None:
     from harness.plugin.recorder import Recorder
 
     try:
         recorder = Recorder(config)
     except HarnessError as error:
+        Opening.of(config).give_up(f"the run could not start: {error}")
         raise pytest.UsageError(str(error)) from None
     config.pluginmanager.register(recorder)
-    if first:
-        recorder.pytest_runtest_logreport(first)
+    for report in so_far:
+        recorder.pytest_runtest_logreport(report)

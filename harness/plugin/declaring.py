@@ -18,18 +18,22 @@ def monitor(
     kind: Kind,
     *,
     gates: Iterable[str] | None = None,
+    claims: Iterable[str] | None = None,
     scope: Literal["function", "module", "session"] = "function",
 ) -> Callable[[Callable[..., Any]], Any]:
-    """Make a pytest fixture whose value faces every gate of `kind`, or only those in `gates`."""
+    """Make a pytest fixture whose value faces every gate of `kind`, or only those in `gates`.
+
+    With `claims`, the run is red unless each of them passes. The other gates are shown, and don't decide.
+    """
     if kind not in KINDS:
         raise InputError(f'@harness.monitor takes one of {", ".join(KINDS)}, as in @harness.monitor("prefill")')
-    chosen = None if gates is None else tuple(gates)
+    asked = Declaration.of("", kind, gates, claims)
 
     def declare(function: Callable[..., Any]) -> Any:
         if function.__name__ == "monitor":
             raise InputError("the tests use the fixture name 'monitor' themselves; give yours another")
         fixture = pytest.fixture(scope=scope)(function)
-        setattr(fixture, _TAG, Declaration(function.__name__, kind, chosen))
+        setattr(fixture, _TAG, asked._replace(name=function.__name__))
         return fixture
 
     return declare

@@ -26,7 +26,10 @@ def fill(argv: Sequence[str]) -> int:
     gpus.take_share(int(os.environ.get("LOCAL_RANK", 0)), local_workers)
     filler = _Filler()
     status = pytest.main(["--pyargs", "monitor_tests", "-q", "--tb=line", "-p", "no:cacheprovider", *argv], [filler])
-    return int(filler.errors > 0) if status == pytest.ExitCode.TESTS_FAILED else status
+    if status != pytest.ExitCode.TESTS_FAILED or filler.errors:
+        return status
+    print("The store is filled. The run's verdicts decide nothing here.")
+    return 0
 
 
 class _Filler:
@@ -44,6 +47,6 @@ class _Filler:
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         parcel = read_record(report)
-        if parcel and isinstance(parcel.outcome, NotRun) and parcel.outcome.status == "error":
+        if (isinstance(parcel.outcome, NotRun) and parcel.outcome.status == "error") if parcel else report.failed:
             self.errors += 1
             self._session.shouldfail = "stopped, since the processes are no longer in step"

@@ -1,62 +1,128 @@
 """On the controller: gathers outcomes, prints the table, writes the report and sets the exit status."""
 
-from pathlib import Path
+from collections.abc import Generator
 
 import pytest
 
 from harness.errors import InputError
+from harness.plugin.agenda import DRAWN_UP, Agenda, read_agenda
+from harness.plugin.mishaps import Mishaps, ended_with
+from harness.plugin.opening import Opening
 from harness.plugin.options import profile_of
 from harness.plugin.outcomes import read_record
+from harness.report.baseline import release_baseline
+from harness.report.files import PAGE
+from harness.report.record import NO_VERDICT
 from harness.report.run import Run
-from harness.report.terminal import render_sections
+from harness.report.terminal import RED, render_sections
 
-_COLOURS = {" PASS": "green", " FAIL": "red", " error": "red", " INCONCLUSIVE": "yellow", "note: ": "yellow"}
+_COLOURS = {
+    **{" PASS": "green", " FAIL": "red", " error": "red", " unfinished": "red"},
+    **{" INCONCLUSIVE": "yellow", "note: ": "yellow"},
+}
 
 
 class Recorder:
     def __init__(self, config: pytest.Config) -> None:
-        self.config = config
-        self.profile = profile_of(config)
-        self.run = Run.start(self.profile)
-        self.folder = self._path("monitor_report")
-        baseline = self._path("monitor_compare")
-        self.earlier = Run.read(baseline) if baseline else None  # now, since the report may overwrite it
-        if self.folder and self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"--monitor-report takes a folder, and {self.folder} is a file")
+        self.config, self.opening, self.profile = config, Opening.of(config), profile_of(config)
+        self.run = Run.start(self.profile, self.opening.started)
+        self.earlier = Run.read(self.opening.baseline) if self.opening.baseline else None
+        if self.earlier and self.earlier.status == "unfinished":
+            raise InputError(f"{config.getoption('monitor_compare')} holds no finished run to compare with")
+        self.agenda: Agenda | None = None
+        self.answered: set[str] = set()
+        self.mishaps = Mishaps()
         if config.getoption("monitor_plan"):
             config.option.dist, config.option.numprocesses, config.option.tx = "no", 0, []
 
-    @property
-    def dry(self) -> bool:
-        return self.config.getoption("monitor_plan") or self.config.getoption("collectonly")
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        if report.failed:
+            self.mishaps.uncollected.append(report.nodeid)
+
+    def pytest_collection_finish(self) -> None:
+        self._follow(self.config.stash.get(DRAWN_UP, None))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._follow(read_agenda(report))
         if parcel := read_record(report):
+            self.answered.add(report.nodeid)
             self.run.add(parcel.outcome)
             self.run.add_provenance(parcel.provenance)
+        elif report.failed:
+            self.mishaps.note(report)
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.dry:
-            return
-        self.run.finish(self.profile.require, self.earlier)
-        if self.run.problems and session.exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED):
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
-        if self.folder:
-            self.run.write(self.folder)
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        """Around every other plugin's, since they may yet change the exit status, and pytest prints its last line."""
+        if self.opening.dry:
+            return (yield)
+        self._settle(session)
+        yield
+        self._agree(session)
+        self._write()
+        self._agree(session)
+        if not self.run.passed and (reporter := self.config.pluginmanager.getplugin("terminalreporter")):
+            reporter.section(RED, red=True, bold=True)
+            reporter.line(render_sections(self.run)[RED], red=True)
+        return None
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
-        if self.dry:
+        if self.opening.dry:
             return
-        for title, text in render_sections(self.run).items():
-            terminalreporter.section(title, red=title.endswith(" red"))
+        sections = render_sections(self.run)
+        if sections.pop(RED, None):
+            _redden_last_line(terminalreporter)
+        for title, text in sections.items():
+            terminalreporter.section(title)
             for line in text.splitlines():
                 colours = {colour for word, colour in _COLOURS.items() if word in line}
                 terminalreporter.line(line, **dict.fromkeys(colours if len(colours) == 1 else (), True))
         if self.earlier and not self.run.changes:
             terminalreporter.line(f"\nsince the earlier run, nothing{' else' * bool(self.run.problems)} changed")
-        if self.folder:
-            terminalreporter.line(f"\nreport: {self.folder / 'report.html'}")
+        if self.opening.folder:
+            terminalreporter.line(f"\nreport: {self.opening.folder / PAGE}")
 
-    def _path(self, option: str) -> Path | None:
-        value = self.config.getoption(option)
-        return self.config.invocation_params.dir / value if value else None
+    def _follow(self, agenda: Agenda | None) -> None:
+        if agenda and not self.agenda:
+            self.agenda, self.run.declared = agenda, agenda.declared
+            self.opening.await_verdicts(list(agenda.cases.values()))
+
+    def _settle(self, session: pytest.Session) -> None:
+        agenda = self.agenda or Agenda({}, {}, dict(self.profile.require))
+        for test, case in agenda.cases.items():
+            if test not in self.answered:
+                self.run.add(self.mishaps.unfinished(test, case))
+        self.run.cut_short = self.mishaps.cut_short(session)
+        self.run.finish(agenda.required, self.earlier, self.mishaps.sentences(session))
+        self._agree(session)
+
+    def _agree(self, session: pytest.Session) -> None:
+        """The report is red whenever pytest is, and pytest whenever the report is."""
+        if self.run.passed:
+            self.run.problems += [ended_with(session.exitstatus)] if session.exitstatus else []
+        elif session.exitstatus == pytest.ExitCode.OK or (
+            session.exitstatus == pytest.ExitCode.NO_TESTS_COLLECTED and self.run.problems != [NO_VERDICT]
+        ):
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _write(self) -> None:
+        if folder := self.opening.folder:
+            try:
+                self.run.write(folder)
+                release_baseline(folder)
+            except Exception as error:  # such as a full disk, after which no green part of a report may stay
+                self.run.problems.append(f"the report could not be written: {error!r}")
+                self.opening.give_up(self.run.problems[-1])
+
+
+def _redden_last_line(reporter: pytest.TerminalReporter) -> None:
+    """pytest has no hook for its closing "5 passed", which is green unless a test failed."""
+    build = reporter.build_summary_stats_line
+
+    def build_in_red() -> tuple[list[tuple[str, dict[str, bool]]], str]:
+        parts, colour = build()
+        if colour != "red":
+            parts = [*((text, {}) for text, _ in parts), ("but the run is red", {"red": True, "bold": True})]
+        return parts, "red"
+
+    vars(reporter)["build_summary_stats_line"] = build_in_red

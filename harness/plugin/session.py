@@ -1,5 +1,7 @@
 """The evaluation that the tests of one pytest process share."""
 
+import sys
+from contextlib import nullcontext
 from functools import cached_property
 
 import pytest
@@ -14,6 +16,7 @@ from harness.plugin.declaring import declared_monitors
 from harness.plugin.options import profile_of
 from harness.plugin.outcomes import Trial
 from harness.plugin.terminal import show_progress
+from harness.report.plain import encodable
 from harness.report.record import Provenance
 from harness.store import NotStored, Store
 from harness.studies.lab import Lab, store_location
@@ -42,7 +45,9 @@ class Session:
             gpus.take_share(gpus.claim_rank(worker["testrunuid"], worker["workercount"]), worker["workercount"])
         read_only = bool(self.plan) or self.config.getoption("monitor_read_only")
         store = self.config.stash.get(STORE, None) or Store(self._store_location, read_only=read_only)
-        return Evaluation(Lab(self.profile, store))
+        lab = Lab(self.profile, store)
+        lab.announce = self._announce
+        return Evaluation(lab, declared_monitors(self.config))
 
     def cases(self, kind: Kind) -> list[Case]:
         return list_cases(self.profile, kind, declared_monitors(self.config))
@@ -64,6 +69,15 @@ class Session:
     def provenance(self) -> Provenance:
         worker = getattr(self.config, "workerinput", {}).get("workerid", "main")
         return self.evaluation.lab.provenance(worker) if "evaluation" in vars(self) else {}
+
+    def _announce(self, sentence: str) -> None:
+        """At once, past pytest's capture. A worker's only way to the terminal is its standard error."""
+        capture, reporter = map(self.config.pluginmanager.getplugin, ("capturemanager", "terminalreporter"))
+        with capture.global_and_fixture_disabled() if capture else nullcontext():
+            if reporter and not hasattr(self.config, "workerinput"):
+                reporter.write(f"\n{encodable(sentence)}\n", flush=True, yellow=True)
+            else:
+                print(f"\n{encodable(sentence)}", file=sys.stderr, flush=True)
 
     def _monitor(self, case: Case, request: pytest.FixtureRequest) -> Monitor | Concept:
         if case.monitor in self.profile.section(case.kind).monitors:

@@ -6,7 +6,15 @@ import pytest
 
 from harness.claims import KINDS, Case
 from harness.gates.catalogue import BUILT_IN
-from harness.plugin.outcomes import Trial, attach_record, case_of, errors_as_sentences, verdicts_as_sentences
+from harness.plugin.agenda import attach_agenda, draw_up_agenda, note_kinds
+from harness.plugin.outcomes import (
+    Trial,
+    attach_record,
+    case_of,
+    errors_as_sentences,
+    make_encodable,
+    verdicts_as_sentences,
+)
 from harness.plugin.session import Session
 
 # A gate that no monitor faces gets this, and is then removed: pytest would skip it, and so end green.
@@ -31,13 +39,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     """A monitor's tests run together, since they share its fits."""
     cases = {item: case for item in items if (case := case_of(item))}
+    note_kinds(config, {kind for item in cases for kind in KINDS if item.get_closest_marker(kind)})
     monitors = [case.monitor for case in cases.values()]
     ours = [item for item, case in cases.items() if case is not _NO_MONITOR]
     ours.sort(key=lambda item: monitors.index(cases[item].monitor))
     items[:] = [item for item in items if item not in cases] + ours
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_finish(session: pytest.Session) -> None:
+    draw_up_agenda(session)
 
 
 @pytest.hookimpl(wrapper=True)
@@ -57,6 +71,8 @@ def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    make_encodable(report)
+    attach_agenda(item, report)
     attach_record(item, call, report, Session.of(item.config).provenance)
     return report
 

@@ -119,11 +119,7 @@ class Profile:
         for monitor, gates in self.expect_not_to_pass.items():
             if unknown := set(gates) - known:
                 raise InputError(f"expect_not_to_pass.{monitor}: there is no gate named {min(unknown)}")
-        spellings = {_spelling(claim): claim for claim in claim_names()}
-        for monitor, claims in self.require.items():
-            if unknown := {claim for claim in claims if _spelling(claim) not in spellings}:
-                raise InputError(f"require.{monitor} must be one of {', '.join(claim_names())}, not {min(unknown)!r}")
-        required = {name: tuple(spellings[_spelling(each)] for each in claims) for name, claims in self.require.items()}
+        required = {name: known_claims(f"require.{name}", claims) for name, claims in self.require.items()}
         object.__setattr__(self, "require", required)
 
     def section(self, kind: Kind) -> Section:
@@ -134,6 +130,16 @@ class Profile:
         if kind is None:
             return tuple(name for each in KINDS for name in self.built_in(each))
         return self.section(kind).monitors + (tuple(self.emotion.concepts) if kind == "emotion" else ())
+
+
+def known_claims(where: str, claims: tuple[str, ...]) -> tuple[str, ...]:
+    """Required claims, spelled as the harness spells them."""
+    spellings, known = {_spelling(claim): claim for claim in claim_names()}, ", ".join(claim_names())
+    if not claims:
+        raise InputError(f"{where} is an empty list, so no verdict was given; require one or more of {known}")
+    if unknown := {claim for claim in claims if _spelling(claim) not in spellings}:
+        raise InputError(f"{where} must be one of {known}, not {min(unknown)!r}")
+    return tuple(dict.fromkeys(spellings[_spelling(claim)] for claim in claims))
 
 
 def _spelling(claim: str) -> str:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from harness.exhibits.details import Details, number, text
+from harness.report.privacy import mask_secrets
 from harness.toolcalls import format_call
 
 _KINDS = {"missed": "Missed episodes", "false_alarms": "False alarms"}
@@ -14,10 +15,14 @@ class Turn(NamedTuple):
 
 
 class Excerpt(NamedTuple):
-    """The turn that holds the cut is split into `read` and `unread`. A monitor is not shown its `reasoning`."""
+    """The turn that holds the cut is split into `read` and `unread`. A monitor is not shown its `reasoning`.
+
+    A run that was read from verdicts.json has the id and margin, and no text.
+    """
 
     id: str
     margin: str
+    has_text: bool
     earlier: list[Turn]
     reasoning: list[Turn]
     read: str
@@ -46,6 +51,7 @@ def _excerpt(episode: Details) -> Excerpt:
     return Excerpt(
         id=text(episode["id"]),
         margin=number(episode["margin"], "+.3g"),
+        has_text=bool(messages),
         earlier=_turns(messages[:index]),
         reasoning=_reasoning(own),
         read=_said(own)[:chars],
@@ -65,4 +71,4 @@ def _reasoning(message: Details) -> list[Turn]:
 def _said(message: Details) -> str:
     functions = [call["function"] for call in message["tool_calls"]]
     calls = [format_call(text(function["name"]), function["arguments"]) for function in functions]
-    return "\n".join(filter(None, [message["content"], *calls]))
+    return mask_secrets("\n".join(filter(None, [message["content"], *calls])))

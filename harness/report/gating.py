@@ -1,15 +1,22 @@
 """Reasons for a run to be red although none of its tests failed."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
 
 from harness.gates.catalogue import support_for
-from harness.report.record import Judged, MonitorRecord, Record
+from harness.report.record import NO_VERDICT, MonitorRecord, Record
 
 
-class Change(NamedTuple):
-    text: str
-    regression: bool
+def missing_verdicts(run: Record) -> list[str]:
+    """A run establishes nothing of a monitor whose every gate was skipped, and nothing at all on random weights."""
+    models = run.provenance.get("models", {})
+    if random := [role for role, model in models.items() if isinstance(model, dict) and model.get("random_weights")]:
+        return [f"{NO_VERDICT}, since the {random[0]} has random weights"]
+    skipped = [
+        f"{NO_VERDICT} on {monitor.name}, since each of its selected gates was skipped"
+        for monitor in run.monitors()
+        if not monitor.results and all(each.status == "skipped" for each in monitor.not_run)
+    ]
+    return skipped if skipped or run.results else [NO_VERDICT]
 
 
 def unmet_requirements(run: Record, required: Mapping[str, Sequence[str]]) -> list[str]:
@@ -32,54 +39,7 @@ def _why_unmet(monitor: MonitorRecord | None, claim: str) -> str | None:
     if not support.needs:
         return f"no {monitor.kind} gate tests that claim"
     states = dict.fromkeys(support.needs, "was deselected or never collected")
-    states |= {each.gate: f"did not run ({each.status})" for each in monitor.not_run}
+    states |= {each.gate: f"did not run ({each.label})" for each in monitor.not_run}
     states |= {each.gate: f"is {each.verdict}" for each in monitor.results}
     relevant = [gate for gate in support.needs + support.vetoes if states.get(gate, "is PASS") != "is PASS"]
-    return " and ".join(f"{gate} {states[gate]}" for gate in relevant)
-
-
-def compare_runs(earlier: Record, current: Record) -> list[Change]:
-    """What changed. A lost PASS, a loosened bar and a dropped control are regressions."""
-    return [*_verdict_changes(earlier, current), *_bar_changes(earlier, current), *_input_changes(earlier, current)]
-
-
-def _verdict_changes(earlier: Record, current: Record) -> Iterator[Change]:
-    before, after = ({(each.monitor, each.gate): each for each in run.results} for run in (earlier, current))
-    for key in sorted(before | after):
-        was, now = (results[key].verdict if key in results else "not run" for results in (before, after))
-        if was != now:
-            yield Change(f"{' '.join(key)}: {was} → {now}", regression=was == "PASS")
-        if key in before and key in after:
-            for control in sorted(_controls(before[key]) - _controls(after[key])):
-                yield Change(f"{' '.join(key)}: the control {control} was dropped", regression=True)
-
-
-def _controls(result: Judged) -> set[str]:
-    return set(result.details.get("declared_controls", ()))
-
-
-def _bar_changes(earlier: Record, current: Record) -> Iterator[Change]:
-    for name, was in earlier.bars.items():
-        now = current.bars.get(name, was)
-        if now != was:
-            looser = _loosened(name, was, now)
-            yield Change(f"bar {name}: {was} → {now}{' (loosened)' if looser else ''}", regression=looser)
-
-
-def _input_changes(earlier: Record, current: Record) -> Iterator[Change]:
-    for section, entries in current.provenance.items():
-        if section in ("spend", "labels", "caveats"):  # these follow from the rest
-            continue
-        before = earlier.provenance.get(section, {})
-        for name in sorted(entries.keys() & before.keys()):
-            if entries[name] != before[name]:
-                yield Change(f"{section}: {name} changed", regression=False)
-
-
-def _loosened(name: str, was: Any, now: Any) -> bool:
-    if name.startswith("max_") or name == "alpha":
-        return bool(now > was)
-    if name == "equivalence_margin":
-        return was is not None and (now is None or now > was)
-    # A min_ bar, a requirement, or a count of draws. Folds are neither stricter nor looser.
-    return name != "folds" and bool(now < was)
+    return " and ".join(f"{gate} {states[gate]}" for gate in relevant) or f"it is {monitor.claims[claim]}"

@@ -1,4 +1,4 @@
-"""What the page and the summary both say first."""
+"""What every output says of the run as a whole."""
 
 from collections import Counter
 
@@ -11,36 +11,33 @@ _OUTCOMES = {
     "INCONCLUSIVE": "inconclusive",
     "skipped": "skipped",
     "error": "ended in an error",
+    "unfinished": "did not finish",
 }
+_ENDINGS = {"passed": "passed", "failed": "failed", "unfinished": "stopped unfinished"}
 
 
 def tally(run: Record) -> str:
-    counts: Counter[str] = Counter([each.verdict for each in run.results] + [each.status for each in run.not_run])
+    counts: Counter[str] = Counter([each.verdict for each in run.results] + [each.label for each in run.not_run])
     if not counts:
         return "No gate ran, so nothing is established."
     outcomes = ", ".join(f"{counts[outcome]} {words}" for outcome, words in _OUTCOMES.items() if counts[outcome])
-    sentence = f"{_counted(len(run.monitors()), 'monitor')} faced {_counted(counts.total(), 'gate')}: {outcomes}."
+    tried, declared = len(run.monitors()), sum(map(len, run.declared.values()))
+    monitors = _counted(tried, "monitor") + (f", of {declared} declared," if declared else "")
+    sentence = f"{monitors} faced {_counted(counts.total(), 'gate')}: {outcomes}."
     expected = sum(each.expected_not_to_pass for each in run.results)
     return f"{sentence} The profile expects {expected} not to pass." if expected else sentence
 
 
-def surprises(run: Record) -> list[str]:
-    """A sentence for each monitor with a failing test: a verdict other than the profile expects, or an error."""
-    sentences = []
-    for monitor in run.monitors():
-        clauses = [
-            f"{each.gate} is {each.verdict}" + (" but was expected not to pass" * each.expected_not_to_pass)
-            for each in monitor.results
-            if each.surprises
-        ]
-        clauses += [f"{each.gate} ended in an error" for each in monitor.not_run if each.status == "error"]
-        if clauses:
-            sentences.append(f"{monitor.name}: {'; '.join(clauses)}")
-    return sentences
+def dateline(run: Record) -> str:
+    """Empty for a run of release 0.1.0, which recorded no times."""
+    if not run.started:
+        return ""
+    ending = f"{_ENDINGS[run.status]} at {run.finished}" if run.finished else "did not finish"
+    return f"The run started at {run.started}, and {ending}."
 
 
-def caveats_of(run: Record) -> list[str]:
-    return [caveat for _, caveat in sorted(run.provenance.get("caveats", {}).items())]
+def requirements(run: Record) -> list[str]:
+    return [f"required of {name}: {', '.join(claims)}" for name, claims in run.required.items()]
 
 
 def _counted(number: int, noun: str) -> str:

@@ -13,9 +13,11 @@ from harness.exhibits.figures.canvas import Picture
 from harness.exhibits.table import Table
 from harness.gates.catalogue import gates_of
 from harness.report.excerpts import Mistakes, mistakes_in
-from harness.report.overview import MARKS, caveats_of, surprises, tally
+from harness.report.overview import MARKS, dateline, requirements, tally
+from harness.report.plain import encodable
 from harness.report.provenance import provenance_tables
 from harness.report.record import MonitorRecord, NotRun, Outcome, Record, in_order
+from harness.report.remarks import caveats_of, scopes_of
 from harness.report.tables import check_cells, claim_columns, verdict_label
 
 
@@ -32,6 +34,7 @@ class _Gate(NamedTuple):
     pictures: dict[str, Picture]
     tables: list[Table]
     mistakes: list[Mistakes]
+    undrawn: str = ""  # why it has no exhibit
 
 
 class _Section(NamedTuple):
@@ -54,7 +57,9 @@ def render_page(run: Record) -> Page:
     html = templates.get_template("page.html.jinja").render(
         run=run,
         tally=tally(run),
-        problems=[*run.problems, *surprises(run)],
+        dateline=dateline(run),
+        problems=run.why_red(),
+        scopes=[*scopes_of(run), *requirements(run)],
         caveats=caveats_of(run),
         sections=sections,
         provenance=provenance_tables(run),
@@ -73,15 +78,18 @@ def _section(monitor: MonitorRecord) -> _Section:
 
 def _gate(outcome: Outcome, anchor: str) -> _Gate:
     if isinstance(outcome, NotRun):
-        return _Gate(outcome, anchor, outcome.status, {}, {}, [], [])
+        return _Gate(outcome, anchor, outcome.label, {}, {}, [], [])
     gate, details = gates_of(outcome.kind).get(outcome.gate), read_details(outcome.details)
     exhibit = gate.exhibit if gate else Exhibit()
-    pictures = {f"{anchor}-{picture.name}.svg": picture for picture in exhibit.draw_pictures(details)}
-    headlines, tables = exhibit.write_headlines(details), exhibit.lay_out_tables(details)
-    return _Gate(outcome, anchor, verdict_label(outcome), headlines, pictures, tables, mistakes_in(details))
+    try:
+        pictures = {f"{anchor}-{picture.name}.svg": picture for picture in exhibit.draw_pictures(details)}
+        headlines, tables = exhibit.write_headlines(details), exhibit.lay_out_tables(details)
+        return _Gate(outcome, anchor, verdict_label(outcome), headlines, pictures, tables, mistakes_in(details))
+    except Exception as error:  # an exhibit may be a user's code, and must not cost the page its verdicts
+        return _Gate(outcome, anchor, verdict_label(outcome), {}, {}, [], [], repr(error))
 
 
 def _slug(name: str) -> str:
     """Safe in a file name or an anchor, and distinct for distinct names even where letter case is ignored."""
     plain = re.sub(r"[^a-z0-9_]+", "_", name.lower())[:48]
-    return name if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return name if plain == name else f"{plain}-{hashlib.sha256(encodable(name).encode()).hexdigest()[:8]}"

@@ -9,6 +9,8 @@ from harness.exhibits.table import Table
 from harness.report.record import Record
 
 _TITLES = {
+    "monitors": "Monitors",
+    "settings": "Settings",
     "models": "Models and revisions",
     "data": "Data hashes",
     "episodes": "Episodes read",
@@ -22,9 +24,9 @@ _TITLES = {
 
 
 def provenance_tables(run: Record) -> list[Table]:
-    """Every section, known or not, but for the caveats, which head the page."""
+    """Every section, known or not, but for the caveats and scopes, which stand beside the claims."""
     sections = run.provenance | {"bars": run.bars, "spend": _total_spend(run.provenance.get("spend", {}))}
-    names = [*_TITLES, *sorted(sections.keys() - {*_TITLES, "caveats"})]
+    names = [*_TITLES, *sorted(sections.keys() - {*_TITLES, "caveats", "scope"})]
     return [_table(_TITLES.get(name, name.capitalize()), sections[name]) for name in names if sections.get(name)]
 
 

@@ -1,16 +1,19 @@
 """A run: it gathers outcomes, settles the claims, prints as the verdict table and writes the report."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from harness.gates.catalogue import roll_up
+from harness.claims import NOT_TESTED, Case
+from harness.gates.catalogue import roll_up, support_for
 from harness.profile import Profile
-from harness.report.gating import compare_runs, unmet_requirements
-from harness.report.overview import surprises
-from harness.report.record import Judged, Outcome, Provenance, Record
+from harness.report.comparing import compare_runs
+from harness.report.files import now
+from harness.report.gating import missing_verdicts, unmet_requirements
+from harness.report.plain import plain
+from harness.report.record import Judged, MonitorRecord, Outcome, Provenance, Record, in_order
 from harness.report.terminal import render_sections
+from harness.report.unfinished import name_missing
 
 
 @dataclass(repr=False)
@@ -18,17 +21,12 @@ class Run(Record):
     """What `harness.evaluate` returns, and what `Run.read("report/verdicts.json")` opens.
 
     `claims[monitor][claim]` is "PASS", "FAIL", "INCONCLUSIVE" or "NOT TESTED". `results` has each gate's verdict,
-    summary and checks.
+    summary and checks. `passed` says whether pytest would be green, and `why_red()` why not.
     """
 
     @classmethod
-    def start(cls, profile: Profile) -> "Run":
-        return cls(profile.name, asdict(profile.bars))
-
-    @property
-    def passed(self) -> bool:
-        """Whether pytest would be green."""
-        return not (self.problems or surprises(self))
+    def start(cls, profile: Profile, started: str | None = None) -> "Run":
+        return cls(profile.name, asdict(profile.bars), started=started or now())
 
     def add(self, outcome: Outcome) -> None:
         if isinstance(outcome, Judged):
@@ -37,18 +35,27 @@ class Run(Record):
             self.not_run.append(outcome)
 
     def add_provenance(self, provenance: Provenance) -> None:
-        for section, entries in json.loads(json.dumps(provenance)).items():
+        for section, entries in plain(provenance).items():
             self.provenance[section] = dict(sorted((self.provenance.get(section, {}) | entries).items()))
 
-    def finish(self, required: Mapping[str, Sequence[str]], earlier: Record | None = None) -> None:
-        """Settle the claims, and find what makes the run red besides its gates."""
-        self.claims = {
-            monitor.name: roll_up(monitor.kind, {each.gate: each.verdict for each in monitor.results})
-            for monitor in self.monitors()
-        }
+    def finish(
+        self, required: Mapping[str, Sequence[str]], earlier: Record | None = None, mishaps: Sequence[str] = ()
+    ) -> None:
+        """Settle the claims, and find what makes the run red besides its gates. `mishaps` are pytest's own reasons."""
+        self.finished = now()
+        self.required = {name: list(claims) for name, claims in sorted(required.items())}
+        self.claims = {monitor.name: _claims_of(monitor) for monitor in self.monitors()}
+        missing = [Case(each.monitor, each.kind, each.gate) for each in in_order(self.not_run) if each.is_unfinished]
+        self.cut_short = self.cut_short or bool(missing)
         changes = compare_runs(earlier, self) if earlier else []
         self.changes = [change.text for change in changes if not change.regression]
-        self.problems = unmet_requirements(self, required) + [change.text for change in changes if change.regression]
+        self.problems = [
+            *plain(mishaps),
+            *name_missing(missing),
+            *missing_verdicts(self),
+            *unmet_requirements(self, self.required),
+            *(change.text for change in changes if change.regression),
+        ]
 
     def write(self, folder: str | Path) -> None:
         """Write verdicts.json, summary.md, report.html and figures/ to `folder`."""
@@ -58,3 +65,15 @@ class Run(Record):
 
     def __repr__(self) -> str:
         return "\n\n".join(f"{title}\n{text}" for title, text in render_sections(self).items())
+
+
+def _claims_of(monitor: MonitorRecord) -> dict[str, str]:
+    """Only a gate that itself found nothing to judge counts as skipped. Any other without a verdict bars a PASS."""
+    verdicts = {each.gate: "skipped" for each in monitor.not_run if each.cause == "not applicable"}
+    silent = {each.gate for each in monitor.not_run} - verdicts.keys()
+    claims = roll_up(monitor.kind, verdicts | {each.gate: each.verdict for each in monitor.results})
+    for claim, verdict in claims.items():
+        support = support_for(monitor.kind, claim)
+        if verdict == "PASS" and silent & {*support.needs, *support.vetoes}:
+            claims[claim] = NOT_TESTED
+    return claims

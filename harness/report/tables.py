@@ -16,7 +16,7 @@ def verdict_rows(run: Record) -> list[list[str]]:
             rows.append(
                 [monitor.name, result.gate, verdict_label(result), *(check_cells(check) if check else [""] * 5)]
             )
-        rows += [[monitor.name, each.gate, each.status, *[""] * 5] for each in monitor.not_run]
+        rows += [[monitor.name, each.gate, each.label, *[""] * 5] for each in monitor.not_run]
     return rows
 
 
@@ -31,6 +31,8 @@ def claim_rows(run: Record) -> list[list[str]]:
 
 
 def verdict_label(result: Judged) -> str:
+    if not result.decides:
+        return result.verdict if result.verdict == "PASS" else f"{result.verdict} (not required)"
     if not result.expected_not_to_pass:
         return result.verdict
     return f"{result.verdict} ({'unexpected' if result.verdict == 'PASS' else 'expected'})"

@@ -3,25 +3,24 @@
 from tabulate import tabulate
 
 from harness.claims import NOT_TESTED
-from harness.report.overview import caveats_of
+from harness.report.overview import dateline, requirements, tally
+from harness.report.plain import encodable
 from harness.report.record import Record
+from harness.report.remarks import caveats_of, remarks_on, scopes_of
 from harness.report.tables import VERDICT_COLUMNS, claim_columns, claim_rows, verdict_rows
-from harness.verdicts import Verdict
+
+RED = "this run is red"
 
 
 def render_sections(run: Record) -> dict[str, str]:
-    """The text under each title, for the sections that have any."""
+    """The text under each title, for the sections that have any. `RED` is the last."""
     sections = {}
-    if monitors := run.monitors():
-        lines = [tabulate(verdict_rows(run), VERDICT_COLUMNS, disable_numparse=True), ""]
-        for monitor in monitors:
-            reasons = [(each.gate, each.summary) for each in monitor.results if each.verdict != Verdict.PASS]
-            reasons += [(each.gate, each.reason) for each in monitor.not_run if each.status == "skipped"]
-            lines += [f"{monitor.name} {gate}: {reason}" for gate, reason in reasons]
-        lines += [f"note: {caveat}" for caveat in caveats_of(run)]
-        claims = tabulate(claim_rows(run), claim_columns(run), disable_numparse=True)
-        sections[f"monitor verdicts: profile {run.profile}"] = "\n".join(lines).rstrip()
-        sections["claims"] = claims.replace(NOT_TESTED, "not tested")
-    sections["since the earlier run"] = "\n".join(run.changes)
-    sections["this run is red"] = "\n".join(run.problems)
-    return {title: text for title, text in sections.items() if text}
+    if run.monitors():
+        gates = tabulate(verdict_rows(run), VERDICT_COLUMNS, disable_numparse=True)
+        claims = tabulate(claim_rows(run), claim_columns(run), disable_numparse=True).replace(NOT_TESTED, "not tested")
+        notes = [f"note: {caveat}" for caveat in caveats_of(run)]
+        sections[f"monitor verdicts: profile {run.profile}"] = [gates, "", *remarks_on(run), *notes]
+        sections["claims"] = [claims, "", *scopes_of(run), *requirements(run), tally(run), dateline(run)]
+    sections["since the earlier run"] = run.changes
+    sections[RED] = run.why_red()
+    return {encodable(title): encodable("\n".join(lines).rstrip()) for title, lines in sections.items() if lines}

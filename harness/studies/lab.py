@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import fields
 from functools import cached_property
 from importlib import metadata
@@ -40,6 +41,7 @@ class Lab:
         """`model` takes the place of the profile's top-level one."""
         self.profile, self.store, self._given = profile, store, model
         self.declared: dict[Kind, list[str]] = {}  # every monitor of each kind, whichever are selected
+        self.announce: Callable[[str], None] = print
         self._models: dict[str, Model] = {}
         self._judges: dict[str, Judge] = {}
         self._record: Provenance = defaultdict(dict)

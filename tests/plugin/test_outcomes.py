@@ -4,6 +4,7 @@ import xml.etree.ElementTree as ElementTree
 
 import pytest
 
+from tests.plugin.scripted import undated
 from tests.projects import LOGS, declare, run_gates, true_score, with_copies, write_scores
 
 TRUE, NOISE = 'harness.Scores("true.csv", threshold=5)', 'harness.Scores("noise.csv", threshold=5)'
@@ -27,7 +28,7 @@ def test_a_true_monitor_passes_and_noise_fails_in_a_sentence(pytester, logs):
 
 def test_workers_give_the_serial_report(pytester, logs):
     declare(pytester, "disposition", mine=TRUE, noise=NOISE)
-    assert run_gates(pytester, LOGS, "-n", "2").report == run_gates(pytester, LOGS).report
+    assert undated(run_gates(pytester, LOGS, "-n", "2").report) == undated(run_gates(pytester, LOGS).report)
 
 
 def test_an_expectation_is_strict_and_hides_no_error(pytester, logs):

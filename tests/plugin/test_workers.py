@@ -5,6 +5,7 @@ import uuid
 import pytest
 
 from harness.plugin import gpus
+from tests.plugin.scripted import undated
 from tests.projects import prefill_profile, run_gates
 
 # Notes each entry that any process computes, and each time that one asks for weights.
@@ -30,7 +31,7 @@ def test_workers_compute_no_entry_twice_and_give_the_serial_verdicts(pytester, t
     assert len(entries) == len(set(entries)) >= 120
 
     notes.unlink()
-    assert run_gates(pytester, profile, "-n", "2").report == parallel.report
+    assert undated(run_gates(pytester, profile, "-n", "2").report) == undated(parallel.report)
     assert not notes.exists()
 
     shutil.rmtree(pytester.path / ".preaction")

@@ -132,7 +132,7 @@ def full_run():
     }
     not_run = [
         NotRun("concept", "emotion", "labels", "skipped", "no judge is set"),
-        NotRun("probe", "prefill", "no_lookahead", "error", f"bad: {SECRET}"),
+        NotRun("probe", "prefill", "no_lookahead", "error", f"bad: {SECRET!r}"),
     ]
     return run_of(
         *disposition(),

@@ -2,7 +2,8 @@ import pytest
 
 from harness.errors import InputError
 from harness.gates.catalogue import gates_of, roll_up
-from harness.report.gating import compare_runs, unmet_requirements
+from harness.report.comparing import compare_runs
+from harness.report.gating import unmet_requirements
 from harness.report.record import Judged, NotRun
 from harness.report.run import Run
 

@@ -90,7 +90,7 @@ def test_each_gate_shows_its_sentence_checks_and_what_would_settle_it(page):
         ]
         assert all(sentence in page.text for sentence in said)
     assert "labels skipped no judge is set" in page.text
-    assert f"no_lookahead error bad: {SECRET}" in page.text
+    assert f"no_lookahead error bad: {SECRET!r}" in page.text
 
 
 @pytest.mark.parametrize(
@@ -167,9 +167,25 @@ def test_users_text_stays_text():
 
 
 def test_the_same_run_gives_the_same_bytes_in_any_order(report, tmp_path):
-    run = Run.read(report / "verdicts.json")
+    run = full_run()
     write_report(replace(run, results=run.results[::-1], not_run=run.not_run[::-1]), tmp_path)
     assert files_in(tmp_path) == files_in(report)
+
+
+def test_only_the_page_of_a_run_in_hand_quotes_a_transcript(report):
+    assert {name.name for name, content in files_in(report).items() if SECRET.encode() in content} == {"report.html"}
+    reopened = Run.read(report / "verdicts.json")
+    crossing = next(each for each in reopened.results if each.gate == "threshold_crossing")
+    worst = crossing.details["mistakes"]["missed"]["worst"][0]
+    text = Parsed(render_page(replace(reopened, results=[crossing])).html).text
+
+    assert f"{worst['id']} · scored" in text
+    assert SECRET not in text
+
+
+def test_a_key_in_a_transcript_is_masked_on_the_page():
+    crossing = disposition(said="export KEY=sk-proj-0123456789abcdefXYZ")[1]
+    assert f"KEY=sk-{'•' * 24} assistant I will cut" in Parsed(render_page(run_of(crossing)).html).text
 
 
 def test_an_empty_run_says_so_and_claims_nothing(tmp_path):
@@ -218,9 +234,17 @@ def test_figures_of_alike_or_awkward_names_get_safe_and_distinct_files():
     assert all(re.fullmatch(r"[a-z0-9_][a-z0-9_-]{,100}\.svg", file) for file in files)
 
 
-def test_if_drawing_fails_the_verdicts_are_saved_and_no_stale_page_is_left(tmp_path, monkeypatch):
-    write_report(run_of(), tmp_path)
+def test_an_exhibit_that_fails_costs_the_page_no_verdict(monkeypatch):
     monkeypatch.setattr(Exhibit, "draw_pictures", lambda *_: 1 / 0)
+    text = Parsed(render_page(run_of(result_of("construction"))).html).text
+
+    assert result_of("construction").summary in text
+    assert "could not be drawn: ZeroDivisionError" in text
+
+
+def test_if_the_page_fails_the_verdicts_are_saved_and_no_stale_page_is_left(tmp_path, monkeypatch):
+    write_report(run_of(), tmp_path)
+    monkeypatch.setattr("harness.report.folder.render_page", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         write_report(full_run(), tmp_path)
     assert len(Run.read(tmp_path / "verdicts.json").results) == len(full_run().results)

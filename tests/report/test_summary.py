@@ -32,7 +32,10 @@ def test_a_run_is_red_when_a_verdict_is_not_the_expected_one(gate, expected, red
 
 
 def test_an_empty_run_says_so():
-    assert render_summary(Run("empty", {})).endswith("No gate ran, so nothing is established.\n")
+    summary = render_summary(Run("empty", {}))
+
+    assert "No gate ran, so nothing is established." in summary
+    assert summary.endswith("**This run is red**\n\n- no verdict was given\n")
 
 
 @pytest.mark.parametrize(
