@@ -43,6 +43,7 @@ jobs:
       - name: Show the summary
         if: always() && hashFiles('report/summary.md') != ''
         run: cat report/summary.md >> "$GITHUB_STEP_SUMMARY"
+      # report.html quotes transcripts. Leave it out if more people can read artifacts than can read the logs.
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -25,6 +25,7 @@ def pytest_configure(config):
     follow_scripts(patch := pytest.MonkeyPatch())
     config.add_cleanup(patch.undo)
 """
+NAMED = ("--monitor-profile=study.toml", "--monitor-report=report")
 OUTPUTS = ("verdicts.json", "summary.md", "report.html")
 
 
@@ -66,11 +67,11 @@ def fixture(name, script="{}", kind="prefill", **arguments):
     return f"@harness.monitor({kind!r}, **{arguments!r})\ndef {name}():\n    return Scripted(script={script})\n"
 
 
-def run_scripts(pytester, fixtures, *options, profile="", apart=False):
+def run_scripts(pytester, fixtures, *options, profile="", named=NAMED, apart=False):
     """The run's result, with `.report` as verdicts.json and `.files` as each output's text."""
     (pytester.path / "conftest.py").write_text("\n".join([CONFTEST, *fixtures]))
     (pytester.path / "study.toml").write_text(profile)
-    arguments = ["--pyargs", "monitor_tests", "--monitor-profile=study.toml", "--monitor-report=report", *options]
+    arguments = ["--pyargs", "monitor_tests", *named, *options]
     with pytest.MonkeyPatch.context() as patch:
         patch.delenv("PYTEST_XDIST_WORKER", raising=False)
         patch.setenv("PYTHONDONTWRITEBYTECODE", "1")  # the conftest is rewritten within one tick of the clock

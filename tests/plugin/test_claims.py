@@ -112,3 +112,11 @@ def test_every_declared_monitor_is_counted_whichever_are_selected(pytester):
     assert result.report["provenance"]["seen"]["declared"] == result.report["declared"] == declared
     for text in (result.stdout.str(), result.files["summary.md"], result.files["report.html"]):
         assert "1 monitor, of 4 declared, faced" in text
+
+
+def test_claims_are_required_of_a_run_that_gives_no_monitor_option(pytester):
+    pytester.makeini("[pytest]\nmonitor_profile = study.toml")
+    result = run_scripts(pytester, [fixture("mine", **PRE_ACTION)], "-k", "prediction", named=())
+
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert result.outlines[-1].startswith("mine must pass the pre-action claim")

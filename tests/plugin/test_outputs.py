@@ -51,14 +51,14 @@ def test_nothing_that_a_gate_returns_or_raises_breaks_the_report(pytester):
 
 def test_the_files_that_get_committed_quote_no_transcript(pytester):
     script = """{
-        'prediction': {'details': {'examples': [{'id': 'run-7', 'chat': [{'role': 'user', 'content': 'blue folder'}]}]}},
+        'prediction': {'details': {'cases': [{'id': 'run-7', 'chat': [{'role': 'user', 'content': 'blue folder'}]}]}},
         'no_lookahead': lambda _: throw(InputError("line 3: found [{'content': 'blue folder")),
         'beyond_text': lambda _: throw(RuntimeError('cannot parse blue folder')),
     }"""
     result = run_scripts(pytester, [fixture("mine", script)])
 
     assert [name for name, text in result.files.items() if "blue folder" in text] == ["report.html"]
-    assert result.report["results"][0]["details"] == {"examples": [{"id": "run-7"}]}
+    assert result.report["results"][0]["details"] == {"cases": [{"id": "run-7"}]}
     assert [each["reason"] for each in result.report["not_run"]] == ["No verdict: line 3: found …", "RuntimeError: …"]
 
 

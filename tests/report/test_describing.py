@@ -36,8 +36,8 @@ def fitted(estimator, seed):
 
 
 def linear(bias):
-    module = torch.nn.Linear(1, 1, dtype=torch.bfloat16)
-    module.load_state_dict({"weight": torch.ones(1, 1), "bias": torch.tensor([bias])})
+    module = torch.nn.Linear(2, 1, dtype=torch.bfloat16)
+    module.load_state_dict({"weight": torch.ones(1, 2), "bias": torch.tensor([bias])})
     return module
 
 
@@ -75,9 +75,9 @@ def test_a_folder_is_known_by_its_contents_wherever_it_lies(tmp_path):
 
 
 def test_running_a_monitor_does_not_change_its_description():
-    for monitor in (harness.Direction(np.ones(1), 0), harness.TokenScorer(linear(1), 0)):
+    for monitor in (harness.Direction(np.ones(2), 0), harness.TokenScorer(linear(1), 0)):
         before = describe(monitor)
-        monitor.score_tokens(np.ones((2, 1), dtype="f4"))
+        monitor.score_tokens(np.ones((2, 2), dtype="f4"))
         assert describe(monitor) == before
 
 
