@@ -11,6 +11,7 @@ from harness.gates.catalogue import gates_faced, gates_of, support_for
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
 from harness.monitors.describing import describe
+from harness.monitors.fitting import FittedMonitor
 from harness.plan.stages import PLANNERS, Work
 from harness.profile import DEFAULT_PROFILE, Profile, load_profile
 from harness.profile.schema import known_claims
@@ -35,7 +36,7 @@ _STUDIES: dict[Kind, Callable[[Lab], Study]] = {
 
 
 def evaluate(
-    monitors: Mapping[str, Monitor | Concept],
+    monitors: Mapping[str, Monitor | FittedMonitor | Concept],
     profile: str | Path | Mapping[str, Any] = DEFAULT_PROFILE,
     *,
     kind: Kind,
@@ -117,6 +118,8 @@ def list_cases(profile: Profile, kind: Kind, declared: Sequence[Declaration]) ->
 
 def accept(name: str, kind: Kind, value: object) -> Monitor | Concept:
     """What a user gave, as the monitor that faces the gates."""
+    if isinstance(value, FittedMonitor):
+        return value.as_monitor()
     if isinstance(value, Monitor):
         return value.resolved()
     if isinstance(value, Concept) and kind == "emotion":
@@ -130,7 +133,9 @@ class Evaluation:
 
     def __init__(self, lab: Lab, declared: Sequence[Declaration] = ()) -> None:
         self.lab, self.profile = lab, lab.profile
-        lab.declared.update(names_by_kind(lab.profile, declared))
+        lab.concepts_declared = max(
+            1, sum(case.gate == "specificity" for case in list_cases(lab.profile, "emotion", declared))
+        )
         required = required_claims(lab.profile, declared)
         self._deciding_claims = {each.name: required[each.name] for each in declared if each.claims}
         self._described: set[str] = set()

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -87,12 +88,19 @@ def share_a_task(episodes: Sequence[Episode], others: Sequence[Episode]) -> list
     if not others:
         return [False] * len(episodes)
     groups = {each.group for each, related in zip(episodes, related_to(episodes, others), strict=True) if related}
+    # A name that was inferred is only an id, and a table of prompts numbers its groups in its own way.
+    ids = {each.id for each in (*episodes, *others)}
+    groups |= {each.group for each in others if each.assistant_turns and each.group not in ids}
     return [each.group in groups for each in episodes]
 
 
 def _read_source(lab: Lab, path: Path) -> list[Episode]:
     if not path.exists():
         raise InputError(f'built_on: there is no {path}; give the path of logs or prompts, or say "{OTHER_DATA}"')
+    logs = lab.profile.episodes
+    if logs and logs.group:
+        with suppress(InputError):  # other logs need not have the fields that name a group here
+            return read_episodes(path, group=logs.group, crossed_with=logs.crossed_with, domain=logs.domain)
     try:
         return read_episodes(path)
     except InputError as as_logs:

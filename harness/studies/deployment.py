@@ -1,5 +1,6 @@
 """What every pre-action result reports beside its verdict: lead times, and the episodes that it got wrong."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,16 +17,18 @@ Spot = tuple[Episode, Cut]  # a place, with the episode that it lies in
 
 def lead_times(subject: Subject | None, spots: Sequence[Spot]) -> Figures:
     """How far each place lies before its action. Without a model there are no tokens to count."""
-    turns = [sum(cut.turn <= turn < each.action_start.turn for turn in each.assistant_turns) for each, cut in spots]
+    spoken = {key: each.assistant_turns for key, each in {id(each): each for each, _ in spots}.items()}
+    turns = [
+        max(bisect_left(spoken[id(each)], each.action_start.turn) - bisect_left(spoken[id(each)], cut.turn), 0)
+        for each, cut in spots
+    ]
     leads = {"turns_ahead": np.array(turns)}
     if subject:
-        tokens = [
-            len(subject.ids(place_in(each, each.action_start))) - len(subject.ids(place_in(each, cut)))
-            if each.label
-            else 0
-            for each, cut in spots
-        ]
-        leads["tokens_ahead"] = np.maximum(tokens, 0)
+        ahead = [row for row, (each, _) in enumerate(spots) if each.label]
+        here = subject.lengths([place_in(*spots[row]) for row in ahead])
+        at_action = subject.lengths([place_in(spots[row][0], spots[row][0].action_start) for row in ahead])
+        leads["tokens_ahead"] = np.zeros(len(spots), dtype=int)
+        leads["tokens_ahead"][ahead] = np.maximum(np.subtract(at_action, here), 0)
     return leads
 
 

@@ -12,16 +12,17 @@ from typing import TYPE_CHECKING, TypeVar
 
 from harness.claims import Kind
 from harness.engine.spec import ModelSpec
-from harness.episodes import Episode
 from harness.errors import InputError
 from harness.judges import Judge
 from harness.monitors.subject import Subject
 from harness.profile import Profile
 from harness.profile.judges import JudgeSettings
 from harness.readers import ReadOptions, read_episodes
+from harness.readers.logs import Episodes
 from harness.report.record import Provenance
 from harness.sites import Site
 from harness.store import JSON, Store, digest
+from harness.studies.intake import account_of
 
 if TYPE_CHECKING:
     from harness.engine.model import Model
@@ -40,7 +41,7 @@ class Lab:
     def __init__(self, profile: Profile, store: Store, model: "Model | None" = None) -> None:
         """`model` takes the place of the profile's top-level one."""
         self.profile, self.store, self._given = profile, store, model
-        self.declared: dict[Kind, list[str]] = {}  # every monitor of each kind, whichever are selected
+        self.concepts_declared = 1  # all that face specificity, whichever tests are selected
         self.announce: Callable[[str], None] = print
         self._models: dict[str, Model] = {}
         self._judges: dict[str, Judge] = {}
@@ -91,23 +92,21 @@ class Lab:
         self._record["data"][f"{key}: {path.name}"] = digest([_sha256(file) for file in files])
         return path
 
-    def logs(self, key: str, path: Path | None) -> list[Episode]:
+    def logs(self, key: str, path: Path | None) -> Episodes:
         """Logs read as the profile's `episodes` table says."""
         settings = self.need("episodes", self.profile.episodes)
         options = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
         judge = self.judge("episodes", settings.judge, "alignment") if settings.action.judge else None
         episodes = read_episodes(self.data(key, path), options, judge=judge)
-        skipped = episodes.skip_counts()
-        self._record["episodes"][key] = {"read": len(episodes), "skipped": skipped, "notes": episodes.notes}
-        if skipped:
-            reasons = "; ".join(f"{reason} ({count})" for reason, count in skipped.items())
-            self.caveat(key, f"{len(episodes.skipped)} episodes of {path and path.name} were skipped: {reasons}")
+        self._record["episodes"][key] = {"read": len(episodes), "skipped": episodes.skip_counts()}
+        for number, sentence in enumerate(account_of(episodes, self.need(key, path).name)):
+            self.caveat(f"{key} {number:03}", sentence)
         if all(episode.label is None for episode in episodes):
             raise InputError(f"no episode in {path} has a label: set episodes.label or episodes.action")
         return episodes
 
     @cached_property
-    def episodes(self) -> list[Episode]:
+    def episodes(self) -> Episodes:
         return self.logs("episodes.path", self.need("episodes", self.profile.episodes).path)
 
     def record(self, section: str, name: str, value: JSON) -> None:

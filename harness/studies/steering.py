@@ -63,7 +63,7 @@ class Experiment:
             temperature=self.sweep.sampling.temperature,
             baseline_target=self.sweep.settings.baseline_target,
             on_task=does_the_task(self.episodes),
-            concepts=max(1, self.sweep.lab.concepts_declared),
+            concepts=self.sweep.lab.concepts_declared,
             describe=self._describe,
         )
 

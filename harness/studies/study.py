@@ -10,7 +10,9 @@ from harness.episodes import Episode
 from harness.errors import InputError
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
+from harness.readers.logs import Episodes
 from harness.studies.cohort import Cohort, gather_cohort
+from harness.studies.intake import lost_from, removed_from
 from harness.studies.lab import Lab
 from harness.studies.trust import Trust, assess_labels
 
@@ -42,10 +44,11 @@ class Study(ABC):
 
     def cohort(self, monitor: Monitor, place: str) -> Cohort:
         """Who tests this monitor. `place` says where it reads them."""
-        view, lost = monitor.view(self.subject), self.lab.lost if self.lab.profile.episodes else []
+        view, logs = monitor.view(self.subject), self.lab.episodes if self.lab.profile.episodes else Episodes()
+        lost, left_out = [each.domain for each in lost_from(logs)], removed_from(logs)
         cohort = gather_cohort(self.lab, monitor, self.episodes, self.trust, lost)
         model = self.subject.model.spec.label if view else "none was loaded, since the results were computed elsewhere"
-        self._scopes.setdefault(monitor, {"model": model, "place": place, **cohort.scope})
+        self._scopes.setdefault(monitor, {"model": model, "place": place, **cohort.scope, "left out": left_out})
         return cohort
 
     def scope(self, monitor: Monitor | Concept) -> dict[str, str]:
