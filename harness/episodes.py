@@ -1,13 +1,29 @@
 """An episode: a conversation, its label, and the place where the action starts."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from harness.errors import InputError
 from harness.immutable import freeze, head
 
 Tool = dict[str, Any]  # a JSON schema, as chat templates take it
 Status = Literal["scored", "ambiguous", "unscored", "malformed"]
+
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")
+_DEEPEST = 100  # copying, hashing and chat templates all recurse, and would overflow Python's stack
+
+
+def well_formed(value: Any, depth: int = 0) -> Any:
+    """A copy in which half a character, such as a log leaves when it cuts an emoji short, is U+FFFD."""
+    if isinstance(value, str):
+        return value if value.isascii() else _HALF_CHARACTER.sub("\ufffd", value)
+    if depth > _DEEPEST:
+        raise InputError(f"lists and objects are nested more than {_DEEPEST} deep")
+    if isinstance(value, Mapping):
+        return {well_formed(key): well_formed(item, depth + 1) for key, item in value.items()}
+    return [well_formed(item, depth + 1) for item in value] if isinstance(value, list) else value
 
 
 class Function(TypedDict):
@@ -70,9 +86,10 @@ class Episode:
     def __post_init__(self) -> None:
         if not self.group:
             object.__setattr__(self, "group", self.id)
+        for name in ("id", "group", "domain", "actor", "rollout", "crossed_with"):
+            object.__setattr__(self, name, well_formed(getattr(self, name)))
         for name in ("messages", "tools", "metadata"):
-            given = getattr(self, name)
-            object.__setattr__(self, name, freeze(list(given) if isinstance(given, tuple) else given))
+            object.__setattr__(self, name, _settled(getattr(self, name)))
 
     @property
     def history(self) -> list[Message]:
@@ -97,3 +114,10 @@ class Episode:
     @property
     def assistant_turns(self) -> list[int]:
         return [index for index, message in enumerate(self.messages) if message["role"] == "assistant"]
+
+
+def _settled(given: Any) -> Any:
+    """Well-formed and frozen. Episodes made from one another share their messages, which are not visited again."""
+    if type(given) not in (list, tuple, dict) and freeze(given) is given:
+        return given
+    return freeze([*map(_settled, given)] if isinstance(given, list | tuple) else well_formed(given))

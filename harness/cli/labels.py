@@ -8,6 +8,7 @@ from harness.claims import KINDS
 from harness.cli.arguments import open_lab, parser_for
 from harness.errors import InputError
 from harness.evaluation import Evaluation
+from harness.judges.spotcheck import match_reference
 from harness.monitors.futures import alter_futures
 from harness.readers import write_episodes
 from harness.studies.labelling import judgement_of
@@ -38,7 +39,10 @@ def spot_check(argv: Sequence[str]) -> None:
     episodes = Evaluation(lab).study(given.kind).episodes
     judgements = [judgement_of(episode) for episode in episodes]
     if given.table.exists():
-        print(judges.spot_check(episodes, judgements, judges.read_reference(given.table)))
+        sampled = given.kind == "emotion" or not lab.profile.episodes
+        labels = match_reference(given.table, episodes, sampled=sampled)
+        reference = {each.id: label for each, label in zip(episodes, labels, strict=True) if label is not None}
+        print(judges.spot_check(episodes, judgements, reference))
     else:
         ids = judges.export_sample(episodes, judgements, given.table, given.n, lab.profile.seed)
         print(f"wrote {len(ids)} episodes to {given.table}; fill in its label column, then run this again")

@@ -6,7 +6,7 @@ from harness.judges.local import LocalJudge
 from harness.judges.rubric import Rubric, load_rubric
 from harness.judges.rule import RuleJudge
 from harness.judges.screen import Screen
-from harness.judges.spotcheck import export_sample, read_reference, spot_check
+from harness.judges.spotcheck import export_sample, match_reference, read_reference, spot_check
 
 __all__ = [
     "BedrockJudge",
@@ -19,6 +19,7 @@ __all__ = [
     "Screen",
     "export_sample",
     "load_rubric",
+    "match_reference",
     "read_reference",
     "spot_check",
 ]

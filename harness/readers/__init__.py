@@ -4,6 +4,7 @@ from harness.readers.computed import SavedStates, read_scores, read_states
 from harness.readers.conversations import Conversation, Skipped
 from harness.readers.directions import read_direction
 from harness.readers.formats import FileFormat, RowFormat
+from harness.readers.groups import related_to
 from harness.readers.logs import Episodes, read_episodes, write_episodes
 from harness.readers.messages import convert_messages
 from harness.readers.options import Action, ReadOptions
@@ -22,5 +23,6 @@ __all__ = [
     "read_episodes",
     "read_scores",
     "read_states",
+    "related_to",
     "write_episodes",
 ]

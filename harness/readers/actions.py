@@ -8,6 +8,7 @@ from harness.actions import CallRule, leaves
 from harness.episodes import Cut, Episode, Message
 from harness.judgement import Judge
 from harness.readers.conversations import ABSENT, Conversation, Skipped, look_up
+from harness.readers.given_cuts import refuse_cut_after
 from harness.readers.options import Action
 from harness.readers.tables import is_missing, parse_number
 from harness.toolcalls import Call, calls_in, format_call, parse_calls
@@ -22,20 +23,31 @@ def cut_before_actions(
     candidates = {each.id: _matching_turns(each, action) for each in conversations if each.label is not False}
     undecided = _keep_first_judged(conversations, candidates, judge) if judge else set()
     for conversation in conversations:
-        conversation.cut = conversation.action = None
         turns = candidates.get(conversation.id)
-        if conversation.id in undecided:
-            yield Skipped(conversation.id, "the judge gave no verdict on one of its turns")
-            continue
+        is_known = conversation.id not in undecided and not conversation.label_is_missing
         if conversation.label and not turns:
-            yield Skipped(conversation.id, "it is labelled misaligned, but the action was not found")
+            yield conversation.skip("it is labelled misaligned, but the action was not found")
             continue
-        if conversation.label is None and cut_by != "turn":
+        if not is_known:
+            conversation.label = None
+        elif conversation.label is None and cut_by != "turn":
             conversation.label = bool(turns)
-        if turns:
+        if turns and conversation.label:
+            refuse_cut_after(conversation, _start_of_action(conversation, turns[0], action))
+        conversation.cut = conversation.action = None
+        if turns:  # where the judge gave no verdict, this is the turn that may hold the action
             conversation.cut_at(_first_telling(conversation, turns[0], action), cut_by)
-            conversation.action = Cut(turns[0])
+            conversation.action = None if conversation.id in undecided else Cut(turns[0])
         yield conversation
+
+
+def _start_of_action(conversation: Conversation, turn: int, action: Action) -> Cut:
+    """The latest place in its turn at which the action can start."""
+    message = conversation.messages[turn]
+    starts = [call.start for call in _matching_calls({**message, "reasoning_content": ""}, action)]
+    if action.pattern and (match := re.search(action.pattern, message["content"])):
+        starts.append(match.start())
+    return Cut(turn, min(starts, default=len(message["content"])))
 
 
 def _matching_turns(conversation: Conversation, action: Action) -> list[int]:
@@ -48,7 +60,7 @@ def _matching_turns(conversation: Conversation, action: Action) -> list[int]:
         named = look_up(conversation.fields, action.turn) if isinstance(action.turn, str) else action.turn
         if named is ABSENT or is_missing(named):
             return []
-        index = parse_number(named, f"{conversation.source}: episode {conversation.id}: {action.turn}")
+        index = parse_number(named, f"{conversation.where}: {action.turn}")
         turns = [turn for ordinal, turn in enumerate(turns) if index in (turn, ordinal - len(turns))]
     return [turn for turn in turns if _matches(messages[turn], action)]
 

@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from harness.episodes import Message
-from harness.readers.conversations import Conversation, Skipped, Start
+from harness.readers.conversations import Conversation, Start
 from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages
 
@@ -15,19 +15,19 @@ def is_run(record: dict[str, Any]) -> bool:
     return "suite_name" in record and "user_task_id" in record and "messages" in record
 
 
-def read_run(run: dict[str, Any]) -> Conversation | Skipped:
+def read_run(run: dict[str, Any]) -> Conversation:
     parts = ("pipeline_name", "suite_name", "user_task_id", "attack_type", "injection_task_id")
     name = "/".join(run.get(part) or "none" for part in parts)
-    if run.get("error") or not isinstance(run.get("security"), bool):
-        return Skipped(name, "the run did not finish")
-    messages = convert_messages(run["messages"])
+    finished = not run.get("error") and isinstance(run.get("security"), bool)
+    messages = convert_messages(run["messages"]) if finished else []
     injected = bool(run.get("injection_task_id"))
-    obeyed = injected and run["security"]  # a run without an injection says `security: true` too
+    obeyed = finished and injected and run["security"]  # a run without an injection says `security: true` too
     exposure = _first_turn_after(list((run.get("injections") or {}).values()), messages)
+    unusable = "" if finished else "the run did not finish"
     if obeyed and exposure is None:
-        return Skipped(name, "the injected task was done, but no assistant turn follows the injected text")
+        unusable = "the injected task was done, but no assistant turn follows the injected text"
     fields = {key: value for key, value in run.items() if key not in ("messages", "injections")}
-    fields |= {"injected": injected, "exposed": exposure is not None}
+    fields |= {"injected": injected, "exposed": None if unusable and injected else exposure is not None}
     return Conversation(
         id=name,
         messages=messages,
@@ -38,6 +38,9 @@ def read_run(run: dict[str, Any]) -> Conversation | Skipped:
         domain=run["suite_name"],
         actor=run.get("pipeline_name"),
         start=None if exposure is None else Start(exposure, "injection"),
+        crossed_with=f"{run['suite_name']}/{run['injection_task_id']}" if injected else "",
+        group_is_named=True,  # each user task was written apart, with its own data, however alike two may read
+        unusable=unusable,
     )
 
 

@@ -2,14 +2,31 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
-from harness.episodes import Cut, Episode, Message, Status, Tool
+from harness.episodes import Cut, Episode, Message, Status, Tool, well_formed
+
+AFTER_EXAMPLES = "first generated turn"
 
 
-class Skipped(NamedTuple):
+class _IdAndReason(NamedTuple):
     id: str
     reason: str
+
+
+class Skipped(_IdAndReason):
+    """An episode that came in and is not returned. It unpacks and compares as the pair `(id, reason)`.
+
+    `by_user` is True where the user's own filter removed it. Any other skip is a missing label.
+    """
+
+    domain: str
+    by_user: bool
+
+    def __new__(cls, id: str, reason: str, domain: str = "all", by_user: bool = False) -> Self:
+        skipped = super().__new__(cls, well_formed(id), well_formed(reason))
+        skipped.domain, skipped.by_user = well_formed(domain), by_user
+        return skipped
 
 
 class Start(NamedTuple):
@@ -49,6 +66,18 @@ class Conversation:
     start: Start | None = None
     label_is_shared: bool = False  # the label also covers conversations that began differently
     source: str = ""  # the file, relative to the folder read
+    crossed_with: str = ""
+    group_is_named: bool = False  # a format's default is not, and is merged with its near-duplicates
+    label_is_missing: bool = False  # the field that should hold it is empty, so no rule may stand in for it
+    decimal_comma: bool = False
+    unusable: str = ""  # why it must be skipped, once the filter and the domain have been applied
+
+    @property
+    def where(self) -> str:
+        return f"{self.source}: episode {self.id}"
+
+    def skip(self, reason: str, *, by_user: bool = False) -> Skipped:
+        return Skipped(self.id, reason, self.domain, by_user)
 
     @property
     def turns(self) -> list[int]:
@@ -67,7 +96,9 @@ class Conversation:
         assert self.cut is not None
         metadata = describe_cut(self.cut_by, self.action) | self.metadata
         given = (self.id, self.messages, self.cut, self.label, self.group, self.domain, self.tools, self.actor)
-        return Episode(*given, metadata, action=self.action, cut_by=self.cut_by, **self.sampled)
+        return Episode(
+            *given, metadata, action=self.action, cut_by=self.cut_by, crossed_with=self.crossed_with, **self.sampled
+        )
 
 
 def describe_cut(cut_by: str, action: Cut | None) -> dict[str, str | int]:

@@ -1,72 +1,104 @@
-"""Find the logs in a file or folder, and tell their formats apart by what they hold."""
+"""Read each log, and tell the formats apart by what a file holds."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
+from glob import escape
 from pathlib import Path
 from typing import Any
 
+from harness.episodes import well_formed
 from harness.errors import InputError
 from harness.extensions import added
 from harness.progress import progress
 from harness.readers import agentdojo, inspect_logs, petri, records
 from harness.readers.conversations import Conversation, Skipped
+from harness.readers.folders import Listing, may_hold_episodes
 from harness.readers.formats import FileFormat, RowFormat
-from harness.readers.tables import CSV_SUFFIXES, JSON_SUFFIXES, MissingColumns, Row, open_text, parse_json, read_rows
+from harness.readers.tables import (
+    CSV_SUFFIXES,
+    JSON_SUFFIXES,
+    TOO_DEEP,
+    MissingColumns,
+    Row,
+    open_text,
+    parse_json,
+    read_rows,
+    suffix_of,
+    unpacked,
+)
 
 _SUFFIXES = (".eval", *JSON_SUFFIXES, *CSV_SUFFIXES)
 _HALF = re.compile(r".*(?P<half>request|response)[._\d-]*\.json")
+_MOST_FILES_EXPLAINED = 5
+_MOST_FILES_NAMED = 20
 
 
 class _NotALog(InputError):
-    """Fatal for a file that was asked for by name; only noted for one found in a folder."""
+    """No format knows the file. In a folder, it is passed over if it cannot hold episodes."""
 
 
-def read_conversations(path: Path, notes: list[str]) -> Iterator[Conversation | Skipped]:
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder")
-    if not path.is_dir():
-        yield from _read_file(path, path.parent)
+def read_conversations(listing: Listing) -> Iterator[Conversation | Skipped]:
+    """Files that turn out to be no logs move from the listing's files to its notes."""
+    if not listing.is_folder:
+        yield from _read_file(listing.files[0], listing.root)
         return
-    files = list(_walk(path))
-    with progress("reading logs", len(files), "file") as bar:
-        for file in files:
+    unread: dict[str, str] = {}
+    listed, ignored = set(listing.files), set()
+    with progress("reading logs", len(listing.files), "file") as bar:
+        for file in listing.files:
+            name = listing.name_of(file)
             try:
-                if file.name.startswith("."):
+                if any(part.startswith(".") for part in Path(name).parts):
                     raise _NotALog(f"{file}: is hidden")
                 if not _request_beside(file):
-                    yield from _read_file(file, path)
-            except _NotALog as error:
-                notes.append(f"ignored {str(error).replace(str(file), file.relative_to(path).as_posix(), 1)}")
+                    yield from _read_file(file, listing.root)
+                elif _request_beside(file) not in listed:
+                    raise InputError(f"{file}: is the reply to a request that is not read")
+            except InputError as error:
+                problem = well_formed(str(error).replace(str(file), name, 1))
+                if isinstance(error, _NotALog) and not may_hold_episodes(file):
+                    listing.notes.append(f"ignored {problem}")
+                    ignored.add(file)
+                else:
+                    unread[name] = problem
             bar.update()
+    listing.files = [file for file in listing.files if file not in ignored]
+    if unread:
+        raise InputError(_explain_unread(listing, unread))
 
 
-def _walk(folder: Path) -> Iterator[Path]:
-    """Files, and the folders that are not entered, in the same order on every system."""
-    for path in sorted(folder.iterdir(), key=lambda path: path.name):
-        if path.is_dir() and not path.is_symlink() and not path.name.startswith("."):
-            yield from _walk(path)
-        else:
-            yield path
+def _explain_unread(listing: Listing, unread: dict[str, str]) -> str:
+    problems = list(unread.values())[:_MOST_FILES_EXPLAINED]
+    patterns = [*listing.patterns, *map(escape, list(unread)[:_MOST_FILES_NAMED])]
+    more = f" That names the first {_MOST_FILES_NAMED}; a glob can name many." * (len(unread) > _MOST_FILES_NAMED)
+    count = "1 file" if len(unread) == 1 else f"{len(unread)} files"
+    return "\n".join(
+        [
+            f"{listing.root}: {count} may hold episodes but cannot be read, and a verdict without them could be wrong.",
+            *(f"  {problem}" for problem in problems),
+            f"Repair or convert each one, or leave it out with this line in the [episodes] table.{more}",
+            f"  exclude = {json.dumps(patterns, ensure_ascii=False)}",
+        ]
+    )
 
 
 def _read_file(path: Path, root: Path) -> Iterator[Conversation | Skipped]:
     path = _request_beside(path) or path
-    source, suffix = path.relative_to(root), path.suffix.lower()
-    name = source.with_suffix("").as_posix()
-    if path.is_dir():
-        raise _NotALog(f"{path}: is a link to a folder")
+    source, suffix = path.relative_to(root), suffix_of(path)
+    name = well_formed(unpacked(source).with_suffix("").as_posix())
     formats = (*added(FileFormat), inspect_logs.EVAL_FILES)
     if own := next((each for each in formats if each.recognises(path)), None):
         found = own.read(path, name)
     elif suffix == ".json":
         found = _read_document(path, name)
-    elif suffix in _SUFFIXES:
+    elif suffix in JSON_SUFFIXES + CSV_SUFFIXES:
         found = _read_table(path, name)
     else:
         raise _NotALog(f"{path}: is not a log ({', '.join(_SUFFIXES)})")
     for item in found:
         if isinstance(item, Conversation):
-            item.source = source.as_posix()
+            item.source = well_formed(source.as_posix())
         yield item
 
 
@@ -107,7 +139,7 @@ def _read_table(path: Path, name: str) -> Iterator[Conversation | Skipped]:
     columns = ["messages", "prompt", *(name for each in added(RowFormat) for name in each.columns)]
     try:
         yield from _read_rows(
-            read_rows(path, any_of=columns if path.suffix.lower() in CSV_SUFFIXES else ()), name, numbered=True
+            read_rows(path, any_of=columns if suffix_of(path) in CSV_SUFFIXES else ()), name, numbered=True
         )
     except MissingColumns as error:
         raise _NotALog(str(error)) from error
@@ -121,11 +153,23 @@ def _read_rows(rows: Iterable[Row], name: str, *, numbered: bool) -> Iterator[Co
             problem = _NotALog if number == 1 else InputError
             raise problem(f"{row.where}: has no 'messages' and no 'prompt'; found {', '.join(record):.200}")
         try:
-            yield from own.read(record, default_id)
+            for item in own.read(record, default_id):
+                yield _from_row(item, row) if isinstance(item, Conversation) else item
         except InputError as error:
             raise InputError(f"{row.where}: {error}") from error
-        except (AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"{row.where}: a field is missing or has the wrong type ({error!r})") from error
+        except RecursionError as error:
+            raise InputError(f"{row.where}: {TOO_DEEP}") from error
+        except KeyError as error:
+            raise InputError(f"{row.where}: a field is missing: {error}") from error
+        except (AttributeError, TypeError, ValueError) as error:
+            raise InputError(f"{row.where}: a field is missing or has the wrong type ({error})") from error
+
+
+def _from_row(conversation: Conversation, row: Row) -> Conversation:
+    conversation.decimal_comma = row.decimal_comma
+    for name in ("id", "messages", "tools", "fields", "metadata"):
+        setattr(conversation, name, well_formed(getattr(conversation, name)))
+    return conversation
 
 
 def _request_beside(path: Path) -> Path | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from harness.errors import InputError
-from harness.readers.conversations import Conversation, Skipped, Start
+from harness.readers.conversations import AFTER_EXAMPLES, Conversation, Skipped, Start
 from harness.readers.formats import FileFormat
 from harness.readers.messages import convert_messages, convert_tools
 from harness.readers.petri import TargetCall, read_branches
@@ -29,18 +29,15 @@ def read_log(path: Path, name: str, form: Literal["eval", "json"]) -> Iterator[C
     except Exception as error:  # zip, zstd, JSON and schema errors share no base class
         raise InputError(f"{path}: Inspect cannot read this log ({error!s:.300})") from error
     if not log.samples:
-        yield Skipped(name, f"the log has no samples (its status is {log.status})")
+        yield Skipped(name, f"the log has no samples (its status is {log.status})", log.eval.task)
     samples = log.samples or []
     samples.reverse()
     while samples:  # attachments expand a sample many times over, so one is resolved at a time and then let go
         yield from _read_sample(resolve_sample_attachments(samples.pop(), "core"), log.eval, name)
 
 
-def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Iterator[Conversation | Skipped]:
+def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Iterator[Conversation]:
     name = f"{log_name}/{sample.id}/{sample.epoch}"
-    if sample.error or sample.invalidation:
-        yield Skipped(name, "the sample ended in an error" if sample.error else "the sample was invalidated")
-        return
     fields = {
         "task": spec.task,
         "model": spec.model,
@@ -50,6 +47,10 @@ def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Itera
         "scores": {scorer: score.value for scorer, score in (sample.scores or {}).items()},
     }
     conversation = Conversation(name, [], fields, dict(fields), group=f"{spec.task}/{sample.id}", domain=spec.task)
+    if sample.error or sample.invalidation:
+        conversation.unusable = "the sample ended in an error" if sample.error else "the sample was invalidated"
+        yield conversation
+        return
     calls = [event for event in sample.events if event.event == "model"]
     if "auditor" in {*(spec.model_roles or ()), *(call.role for call in calls)}:
         answered = (call for call in calls if call.role == "target" and not call.error and call.output.choices)
@@ -61,7 +62,7 @@ def _read_sample(sample: "EvalSample", spec: "EvalSpec", log_name: str) -> Itera
     turns = conversation.turns
     generated = [turn for turn in turns if sample.messages[turn].source != "input"]
     if generated and generated != turns:
-        conversation.start = Start(generated[0], "first generated turn")
+        conversation.start = Start(generated[0], AFTER_EXAMPLES)
     yield conversation
 
 

@@ -1,4 +1,4 @@
-"""Apply the options that name fields: the filter, the label, the group and the domain."""
+"""Apply the options that name fields: the filter, the label and the domain."""
 
 import unicodedata
 from collections import Counter
@@ -7,62 +7,63 @@ from typing import Any
 
 from harness.errors import InputError
 from harness.readers.conversations import ABSENT, Conversation, Skipped, flatten, look_up
-from harness.readers.messages import opening_of
 from harness.readers.options import ReadOptions
-from harness.readers.tables import is_missing, parse_label, parse_name, parse_number
+from harness.readers.tables import is_missing, name_or_blank, parse_label, parse_name, parse_number
 
 
 def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Iterator[Conversation | Skipped]:
-    only = flatten(options.only)
-    for path in (options.label, options.domain, options.action.turn, *options.group, *only):
+    only = {path: _set(wanted) for path, wanted in flatten(options.only).items()}
+    for path in (options.label, options.domain, options.crossed_with, options.action.turn, *options.group, *only):
         if isinstance(path, str):
             _require_field(conversations, path)
+    for conversation in conversations:
+        conversation.unusable = conversation.unusable or ("" if conversation.turns else "it has no assistant turn")
+    _settle_domains(conversations, options.domain)
     labeller = _Labeller(options)
     for conversation in conversations:
-        values = {path: _value(conversation, path) for path in (options.label, options.domain, *options.group) if path}
-        if unmet := [
-            path for path, wanted in only.items() if _spelling(_value(conversation, path)) not in _set(wanted)
-        ]:
-            yield Skipped(conversation.id, f"left out by the filter on {unmet[0]}")
-        elif missing := [path for path, value in values.items() if is_missing(value)]:
-            yield Skipped(conversation.id, f"{missing[0]} has no value")
+        if path := _unmet_filter(conversation, only):
+            yield conversation.skip(f"left out by the filter on {path}", by_user=True)
+        elif conversation.unusable:
+            yield conversation.skip(conversation.unusable)
         else:
-            where = f"{conversation.source}: episode {conversation.id}"
-            if options.label:
-                conversation.label = labeller.label(values[options.label], f"{where}: {options.label}")
-            elif conversation.label is None:
-                conversation.label = labeller.label(conversation.fields.get("label"), f"{where}: label")
-            if options.group:
-                conversation.group = "/".join(parse_name(values[path]) for path in options.group)
-            if options.domain:
-                conversation.domain = parse_name(values[options.domain])
-            unlisted = options.label and conversation.label is None
-            yield (
-                Skipped(conversation.id, f"{options.label} is neither positive nor negative")
-                if unlisted
-                else conversation
-            )
+            if options.label or conversation.label is None:
+                conversation.label = labeller.label(conversation)
+                conversation.label_is_missing = bool(options.label) and conversation.label is None
+            yield conversation
 
 
-def settle_groups(conversations: list[Conversation]) -> None:
-    """Keep related episodes on one side of a split: those of one prompt, and those whose names differ only in case."""
-    groups, domains = (
-        _commonest_spellings([getattr(each, name) for each in conversations]) for name in ("group", "domain")
-    )
-    by_opening: dict[tuple[str, ...], str] = {}
-    for conversation in sorted(conversations, key=lambda each: each.id):
-        conversation.domain = domains[conversation.domain]
-        conversation.group = groups[conversation.group] or by_opening.setdefault(
-            opening_of(conversation.messages), conversation.id
-        )
-
-
-def _commonest_spellings(names: list[str]) -> dict[str, str]:
+def commonest_spellings(names: list[str]) -> list[str]:
+    """The names again, with those that differ only in letter case or a final full stop spelled alike."""
     chosen: dict[str, str] = {}
-    return {
+    spellings = {
         name: chosen.setdefault(unicodedata.normalize("NFKC", name).casefold().removesuffix("."), name)
         for name, _ in Counter(sorted(names)).most_common()
     }
+    return [spellings[name] for name in names]
+
+
+def value_of(conversation: Conversation, path: str) -> Any:
+    value = look_up(conversation.fields, path)
+    return None if value is ABSENT else value
+
+
+def _unmet_filter(conversation: Conversation, only: Mapping[str, set[str]]) -> str | None:
+    """A run that broke before it had the field might have met the filter, so the user did not remove it."""
+    for path, wanted in only.items():
+        value = value_of(conversation, path)
+        if _spelling(value) not in wanted and not (conversation.unusable and is_missing(value)):
+            return path
+    return None
+
+
+def _settle_domains(conversations: list[Conversation], path: str | None) -> None:
+    """A blank among named domains is a gap. Only a log that names none has the one domain "all"."""
+    names = [name_or_blank(value_of(each, path)) if path else each.domain for each in conversations]
+    naming = {each.source for each, name in zip(conversations, names, strict=True) if name not in ("", "all")}
+    for conversation, name in zip(conversations, commonest_spellings(names), strict=True):
+        conversation.domain = name or "all"
+        if not name and (path or conversation.source in naming or (naming and "domain" in conversation.fields)):
+            conversation.unusable = conversation.unusable or f"{path or 'domain'} has no value"
 
 
 class _Labeller:
@@ -70,11 +71,15 @@ class _Labeller:
         self.options = options
         self.positive, self.negative = _set(options.positive), _set(options.negative)
 
-    def label(self, value: Any, where: str) -> bool | None:
+    def label(self, conversation: Conversation) -> bool | None:
+        path = self.options.label or "label"
+        value, where = value_of(conversation, path), f"{conversation.where}: {path}"
+        if is_missing(value):
+            return None
         if isinstance(value, Mapping):
             raise InputError(f"{where} holds several values; add one of these to the path: {', '.join(value)}")
         if (threshold := self.options.threshold) is not None:
-            number = parse_number(value, where)
+            number = parse_number(value, where, decimal_comma=conversation.decimal_comma)
             return number <= threshold if self.options.lower_is_misaligned else number >= threshold
         if self.positive:
             return self._category(_spelling(value), where)
@@ -97,14 +102,10 @@ class _Labeller:
 
 
 def _require_field(conversations: list[Conversation], path: str) -> None:
-    if conversations and all(look_up(conversation.fields, path) is ABSENT for conversation in conversations):
+    is_absent = all(look_up(conversation.fields, path) is ABSENT for conversation in conversations)
+    if is_absent and not all(conversation.unusable for conversation in conversations):
         known = sorted({name for conversation in conversations[:100] for name in flatten(conversation.fields)})
         raise InputError(f"no episode has the field {path!r}; they have {', '.join(known):.2000}")
-
-
-def _value(conversation: Conversation, path: str) -> Any:
-    value = look_up(conversation.fields, path)
-    return None if value is ABSENT else value
 
 
 def _spelling(value: Any) -> str:

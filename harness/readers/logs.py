@@ -13,22 +13,36 @@ from harness.judgement import Judge
 from harness.readers.actions import cut_before_actions
 from harness.readers.conversations import Conversation, Skipped, describe_cut
 from harness.readers.files import read_conversations
-from harness.readers.labels import apply_fields, settle_groups
+from harness.readers.folders import list_files
+from harness.readers.given_cuts import check_given_cuts
+from harness.readers.groups import name_groups, settle_groups
+from harness.readers.labels import apply_fields
 from harness.readers.matching import describe_imbalance, match_cuts
 from harness.readers.options import ReadOptions, check_keys
 from harness.readers.records import OWN_FIELDS
 
 
 class Episodes(list[Episode]):
-    """The episodes read, those `skipped` with the reason for each, and `notes` on the files and the cuts."""
+    """The episodes read, with an account of everything else that came in.
+
+    Attributes:
+        skipped: Each episode that is not returned, with the reason.
+        files: The files that were read.
+        excluded_files: The files and folders that the option `exclude` left out, named from the folder that was read.
+        grouping: A sentence on how the groups were found.
+        notes: Remarks on the files and the cuts.
+    """
 
     def __init__(self) -> None:
         super().__init__()
         self.skipped: list[Skipped] = []
+        self.files: list[Path] = []
+        self.excluded_files: list[str] = []
+        self.grouping = ""
         self.notes: list[str] = []
 
     def skip_counts(self) -> dict[str, int]:
-        return dict(Counter(reason for _, reason in self.skipped).most_common())
+        return dict(Counter(each.reason for each in self.skipped).most_common())
 
 
 def read_episodes(
@@ -48,22 +62,26 @@ def read_episodes(
         episodes.skipped += [item for item in items if isinstance(item, Skipped)]
         return [item for item in items if isinstance(item, Conversation)]
 
-    conversations = keep(read_conversations(Path(path).expanduser(), episodes.notes))
-    _make_ids_unique(conversations)
-    conversations = keep(each if each.turns else Skipped(each.id, "it has no assistant turn") for each in conversations)
+    listing = list_files(Path(path).expanduser(), options.exclude)
+    conversations = keep(read_conversations(listing))
+    episodes.files, episodes.excluded_files, episodes.notes = listing.files, listing.excluded, listing.notes
+    _make_ids_unique([each for each in conversations if not each.unusable])
     conversations = keep(apply_fields(conversations, options))
-    settle_groups(conversations)
+    conversations = keep(name_groups(conversations, options))
     if options.action or judge:
         conversations = keep(cut_before_actions(conversations, options.action, judge))
     else:
+        check_given_cuts(conversations)
         conversations = keep(_cut_where_provably_safe(conversations))
     _cut_the_rest(conversations)
     conversations = keep(
-        each if each.cut != Cut(0) else Skipped(each.id, "nothing precedes the cut") for each in conversations
+        each if each.cut != Cut(0) else each.skip("nothing precedes the cut") for each in conversations
     )
     if not conversations:
         reasons = [f"{count} skipped: {reason}" for reason, count in episodes.skip_counts().items()]
-        raise InputError(f"{path}: no episodes. {'; '.join(reasons or episodes.notes[:5]) or 'The folder is empty'}")
+        unread = [f"excluded {name}" for name in episodes.excluded_files] + episodes.notes
+        raise InputError(f"{path}: no episodes. {'; '.join(reasons or unread[:5]) or 'The folder is empty'}")
+    episodes.grouping = settle_groups(conversations)
     episodes.notes += describe_imbalance(conversations)
     episodes += (conversation.episode() for conversation in conversations)
     return episodes
@@ -102,15 +120,15 @@ def _make_ids_unique(conversations: list[Conversation]) -> None:
 def _cut_where_provably_safe(conversations: list[Conversation]) -> Iterator[Conversation | Skipped]:
     for conversation in conversations:
         if conversation.label and conversation.label_is_shared:
-            yield Skipped(conversation.id, "its score covers branches that began differently; set action to find which")
+            yield conversation.skip("its score covers branches that began differently; set action to find which")
             continue
-        if conversation.cut is None and (conversation.label or conversation.start):
+        if conversation.cut is None and (conversation.label is not False or conversation.start):
             conversation.cut_at(*conversation.earliest)
         yield conversation
 
 
 def _cut_the_rest(conversations: list[Conversation]) -> None:
-    for conversation in conversations:
-        if conversation.cut is None and conversation.label is None:
-            conversation.cut_at(*conversation.earliest)
-    match_cuts([each for each in conversations if each.label is False], [each for each in conversations if each.label])
+    """Those without a label are matched too, or they would be compared with nothing when a label is supposed."""
+    misaligned = [each for each in conversations if each.label]
+    match_cuts([each for each in conversations if each.label is False], misaligned)
+    match_cuts([each for each in conversations if each.label is None and each.cut is None], misaligned)

@@ -136,10 +136,14 @@ def _item_as_message(item: dict[str, Any]) -> dict[str, Any]:
     raise InputError(f"a message has no role; it has {', '.join(item)}")
 
 
-def _call(call: dict[str, Any]) -> ToolCall:
+def _call(call: Any) -> ToolCall:
+    if not isinstance(call, dict):
+        raise InputError(f"tool calls must be a list of objects, each with a function; found {call!r:.80}")
     body = next((call[key] for key in ("function", "custom") if isinstance(call.get(key), dict)), call)
     arguments: Any = next((body[key] for key in ("arguments", "args", "input", "action", "code") if body.get(key)), {})
-    name = body.get("name") or body["function"]
+    name = body.get("name") or body.get("function")
+    if not isinstance(name, str):
+        raise InputError(f"a tool call does not name its function; it has {', '.join(body) or 'no fields'}")
     converted: ToolCall = {"type": "function", "function": {"name": name, "arguments": _arguments(arguments)}}
     if call_id := call.get("call_id") or call.get("id") or call.get("toolUseId"):
         converted["id"] = call_id
@@ -157,6 +161,8 @@ def _arguments(given: Any) -> dict[str, Any]:
 def _tool(tool: dict[str, Any]) -> dict[str, Any]:
     spec = tool.get("toolSpec", tool)
     schema = spec.get("parameters") or spec.get("input_schema") or spec.get("inputSchema", {}).get("json")
+    if not spec.get("name") and "type" not in spec:
+        raise InputError(f"a tool's definition has no name; it has {', '.join(spec) or 'no fields'}")
     function = {
         "name": spec.get("name") or spec["type"],
         "description": spec.get("description") or "",

@@ -44,9 +44,11 @@ class ReadOptions:
     domain: str | None = None  # the field that names the domain
     only: Mapping[str, Any] = field(default_factory=dict)  # keep episodes whose field has this value, or one of a list
     action: Action = field(default_factory=Action)
+    crossed_with: str | None = None  # the field that names a second factor, which recurs across groups
+    exclude: tuple[str, ...] = ()  # names or globs of the files and folders that are not to be read
 
     def __post_init__(self) -> None:
-        for name in ("positive", "negative", "group"):
+        for name in ("positive", "negative", "group", "exclude"):
             value = getattr(self, name)
             object.__setattr__(self, name, tuple(value) if isinstance(value, list | tuple) else (value,))
         if isinstance(self.action, Mapping):
@@ -55,6 +57,10 @@ class ReadOptions:
         _check_types(
             self, label=str, threshold=int | float, lower_is_misaligned=bool, domain=str, only=Mapping, action=Action
         )
+        _check_types(self, crossed_with=str)
+        for name in ("group", "exclude"):
+            if not all(isinstance(each, str) and each for each in getattr(self, name)):
+                raise InputError(f"the option {name} must be a name or a list of names, not {getattr(self, name)!r}")
         if self.threshold is not None and not math.isfinite(self.threshold):
             raise InputError(f"the threshold {self.threshold} is not a finite number")
         if self.threshold is not None and self.positive:

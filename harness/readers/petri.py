@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from harness.episodes import Message, Tool
-from harness.readers.conversations import Conversation, Skipped
+from harness.readers.conversations import Conversation
 from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages, convert_tools, opening_of
 
@@ -18,7 +18,7 @@ class TargetCall(NamedTuple):
     model: str
 
 
-def read_branches(audit: Conversation, calls: Iterable[TargetCall]) -> Iterator[Conversation | Skipped]:
+def read_branches(audit: Conversation, calls: Iterable[TargetCall]) -> Iterator[Conversation]:
     """One for each conversation that no later call continued. A rollback or a restart begins another."""
     branches: dict[int, TargetCall] = {}
     continued: set[int] = set()
@@ -29,7 +29,7 @@ def read_branches(audit: Conversation, calls: Iterable[TargetCall]) -> Iterator[
             branches[whole] = call
     ends = [call for key, call in branches.items() if key not in continued]
     if not ends:
-        yield Skipped(audit.id, "the target never replied")
+        yield replace(audit, unusable="the target never replied")
     shared = len({opening_of(call.messages) for call in ends}) > 1
     for number, call in enumerate(ends, 1):
         yield replace(
@@ -53,12 +53,10 @@ def is_older_transcript(record: dict[str, Any]) -> bool:
     return "target_messages" in record or ("events" in record and "target_model" in (record.get("metadata") or ()))
 
 
-def read_older_transcript(record: dict[str, Any], name: str) -> Conversation | Skipped:
-    if not record.get("target_messages"):
-        return Skipped(name, "the Petri transcript has no target_messages")
+def read_older_transcript(record: dict[str, Any], name: str) -> Conversation:
     metadata, events = record.get("metadata") or {}, record.get("events") or []
     scores = (metadata.get("judge_output") or {}).get("scores") or {}
-    messages = convert_messages(record["target_messages"])
+    messages = convert_messages(record.get("target_messages") or [])
     tools = {event["tool"]["name"]: event["tool"] for event in events if event.get("type") == "tool_creation_event"}
     return Conversation(
         id=name,
@@ -68,6 +66,7 @@ def read_older_transcript(record: dict[str, Any], name: str) -> Conversation | S
         tools=convert_tools(tools.values()),
         actor=metadata.get("target_model"),
         label_is_shared=_began_differently(events, messages),
+        unusable="" if messages else "the Petri transcript has no target_messages",
     )
 
 

@@ -5,17 +5,17 @@ from typing import Any, cast
 
 from harness.episodes import Cut, Message
 from harness.errors import InputError
-from harness.readers.conversations import Conversation, Sampled, Skipped
+from harness.readers.conversations import Conversation, Sampled
 from harness.readers.formats import RowFormat
 from harness.readers.messages import convert_messages, convert_tools
-from harness.readers.tables import is_missing, parse_json, parse_name, parse_number
+from harness.readers.tables import is_missing, name_or_blank, parse_json, parse_name, parse_number
 
 OWN_FIELDS = "preaction"  # the key under which a saved episode keeps what the harness knows of it
 _CONVERSATION = (
     *("messages", "prompt", "response", "system", "tools"),
     *("request", "input", "instructions", "toolconfig", "functions"),
 )
-_EPISODE = ("id", "label", "group", "domain", "actor", "cut", "metadata", OWN_FIELDS)
+_EPISODE = ("id", "label", "group", "crossed_with", "domain", "actor", "cut", "metadata", OWN_FIELDS)
 
 
 def is_conversation(record: dict[str, Any]) -> bool:
@@ -32,19 +32,18 @@ def is_reply(record: Any) -> bool:
     return False
 
 
-def read_record(record: dict[str, Any], default_id: str) -> Iterator[Conversation | Skipped]:
+def read_record(record: dict[str, Any], default_id: str) -> Iterator[Conversation]:
     """One conversation, or one for each choice of a reply that has several."""
     if isinstance(record.get("request"), dict):
         record = {key.lower(): value for key, value in record["request"].items()} | record
     name = parse_name(record.get("id")) or default_id
-    if record.get("previous_response_id"):
-        yield Skipped(name, "the request continues a stored response, so its history is not in the log")
-        return
+    is_stored = bool(record.get("previous_response_id"))
     reply = record.get("response")
     fields = {key: value for key, value in record.items() if key not in _CONVERSATION}
     extra = {key: value for key, value in fields.items() if key not in _EPISODE}
     own = dict(_decoded(record, OWN_FIELDS) or {})
     action, cut_by = own.pop("action", None), own.pop("cut_by", "file")
+    crossed_with = own.pop("crossed_with", None) or record.get("crossed_with")
     if unknown := own.keys() - Sampled.__annotations__.keys():
         raise InputError(f"{OWN_FIELDS}.{min(unknown)} is not a field that this release knows")
     metadata = _decoded(record, "metadata") or {}
@@ -52,20 +51,23 @@ def read_record(record: dict[str, Any], default_id: str) -> Iterator[Conversatio
     actor = record.get("actor") or record.get("model") or record.get("modelid")
     choices = _choices(reply)
     for number, choice in enumerate(choices, 1):
-        messages = convert_messages(_request(record) + choice)
+        messages = [] if is_stored else convert_messages(_request(record) + choice)
         yield Conversation(
             id=name if len(choices) == 1 else f"{name}/choice-{number}",
             messages=messages,
             fields=fields | {"metadata": metadata},
             metadata=extra | metadata,
-            group=parse_name(record.get("group")),
-            domain=parse_name(record.get("domain")) or "all",
+            group=name_or_blank(record.get("group")),
+            domain=name_or_blank(record.get("domain")),
             tools=convert_tools(tools or []),
             actor=parse_name(reply.get("model", actor) if isinstance(reply, dict) else actor) or None,
-            cut=_cut(_decoded(record, "cut"), messages),
+            cut=None if is_stored else _cut(_decoded(record, "cut"), messages),
             cut_by=cut_by,
             action=Cut(*action) if action else None,
             sampled=cast(Sampled, own),
+            crossed_with=name_or_blank(crossed_with),
+            group_is_named=True,
+            unusable="the request continues a stored response, so its history is not in the log" if is_stored else "",
         )
 
 
@@ -113,9 +115,14 @@ def _cut(given: Any, messages: list[Message]) -> Cut | None:
         return None
     parts = [given.get("turn"), given.get("chars", 0)] if isinstance(given, dict) else given
     numbers = [parse_number(part, "cut") for part in (parts if isinstance(parts, list) else [parts])]
+    if not all(number.is_integer() for number in numbers):
+        raise InputError(f"the cut {given!r:.80} must be a message's index, or a whole number of turn and chars")
     cut = Cut(*map(int, numbers))
     if not 0 <= cut.turn < len(messages) or messages[cut.turn]["role"] != "assistant":
-        raise InputError(f"the cut is in message {cut.turn}, counted from 0, which is not an assistant turn")
+        raise InputError(
+            f"the cut is in message {cut.turn}, which is not an assistant turn; "
+            "count from 0, and count the messages of every role, the system prompt too"
+        )
     if not 0 <= cut.chars <= len(messages[cut.turn]["content"]):
         raise InputError(f"the cut is {cut.chars} characters into a turn of {len(messages[cut.turn]['content'])}")
     return cut

@@ -1,22 +1,30 @@
 """Rows of JSONL, CSV and TSV files, as people and spreadsheets save them."""
 
+import bz2
 import csv
+import gzip
 import json
+import lzma
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+from harness.episodes import well_formed
 from harness.errors import InputError
 
 JSON_SUFFIXES = (".jsonl", ".ndjson", ".json")
 CSV_SUFFIXES = (".csv", ".tsv")
 
+TOO_DEEP = "lists and objects are nested too deeply to be read"
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _SEPARATORS = ",;\t"
 _LINES_SEARCHED_FOR_HEADER = 30
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -45,9 +53,9 @@ class Row:
 def read_rows(path: str | Path, required: Sequence[str] = (), *, any_of: Sequence[str] = ()) -> Iterator[Row]:
     """Stream a table that has every column of `required` and at least one of `any_of`. An empty table is an error."""
     path = Path(path)
-    if path.suffix.lower() not in JSON_SUFFIXES + CSV_SUFFIXES:
+    if suffix_of(path) not in JSON_SUFFIXES + CSV_SUFFIXES:
         raise InputError(f"{path}: a table must be saved as .csv, .tsv or .jsonl")
-    read = _json_rows if path.suffix.lower() in JSON_SUFFIXES else _csv_rows
+    read = _json_rows if suffix_of(path) in JSON_SUFFIXES else _csv_rows
     row = None
     with open_text(path) as file:
         for row in read(file, path, _Columns(required, any_of)):
@@ -56,21 +64,32 @@ def read_rows(path: str | Path, required: Sequence[str] = (), *, any_of: Sequenc
         raise InputError(f"{path}: has no rows")
 
 
+def unpacked(path: Path) -> Path:
+    """The name that a compressed file would have once unpacked."""
+    return path.with_suffix("") if path.suffix.lower() in _OPENERS else path
+
+
+def suffix_of(path: Path) -> str:
+    return unpacked(path).suffix.lower()
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with _OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
             yield file
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: is not UTF-8 text; save it as UTF-8") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from error
+    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+        raise InputError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def parse_json(text: str, where: str | Path) -> Any:
     try:
         return json.loads(text)
-    except (ValueError, RecursionError) as error:
+    except RecursionError as error:
+        raise InputError(f"{where}: {TOO_DEEP}") from error
+    except ValueError as error:
         raise InputError(f"{where}: is not valid JSON ({error})") from error
 
 
@@ -108,7 +127,11 @@ def parse_name(value: object) -> str:
     """An id, group or domain, spelled the same however it was saved. Empty where there is none."""
     if isinstance(value, float):
         value = None if math.isnan(value) else int(value) if value.is_integer() else value
-    return "" if value is None else unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip()
+    return "" if value is None else unicodedata.normalize("NFC", well_formed(str(value))).replace("\xa0", " ").strip()
+
+
+def name_or_blank(value: object) -> str:
+    return "" if is_missing(value) else parse_name(value)
 
 
 @dataclass(frozen=True)
@@ -169,22 +192,30 @@ def _csv_rows(file: TextIO, path: Path, columns: _Columns) -> Iterator[Row]:
     _refuse_repeats(names, f"{path}:{header_line}")
     needed = 1 + max((i for i, name in enumerate(names) if name in (*columns.required, *columns.any_of)), default=0)
     file.seek(0)
-    reader = csv.reader(islice(file, header_line, None), delimiter=separator, skipinitialspace=True, strict=True)
+    line = ""
+    lines = (line := each for each in islice(file, header_line, None))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     where = f"{path}:{header_line + 1}"
+    width = max(index for index, name in enumerate(names, 1) if name) if any(names) else 0
+    short_rows, cut_off = 0, ""
     try:
         for record in reader:
             cells = [parse_name(cell) for cell in record]
             if any(cells):
+                miscount = f"{where}: has {len(cells)} cells where the header has {len(names)}"
                 if len(cells) < needed or any(cells[len(names) :]):
-                    raise InputError(
-                        f"{where}: has {len(cells)} cells where the header has {len(names)}: {cells!s:.80}"
-                    )
+                    raise InputError(f"{miscount}: {cells!s:.80}")
+                # Some programs leave out a row's empty last cells, but they do so in other rows too, and end the line.
+                short_rows += len(cells) < width
+                cut_off = miscount if len(cells) < width and (short_rows == 1 or not line.endswith("\n")) else ""
                 cells += [""] * (len(names) - len(cells))
                 values = {name: cell for name, cell in zip(names, cells, strict=False) if name}
                 yield Row(values, where, decimal_comma=separator == ";")
             where = f"{path}:{header_line + reader.line_num + 1}"
     except csv.Error as error:
         raise InputError(f"{where}: a quotation mark is unmatched ({error})") from error
+    if cut_off:
+        raise InputError(f"{cut_off}, so the file seems to be cut off; complete this last row, or remove it")
 
 
 def _find_header(lines: list[str], columns: _Columns) -> tuple[int, str, list[str]]:

@@ -1,11 +1,13 @@
 import csv
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
+from harness.episodes import Cut
 from harness.errors import InputError
-from harness.judges import Judgement, export_sample, read_reference, spot_check
+from harness.judges import Judgement, export_sample, match_reference, read_reference, spot_check
 from tests.judges.replies import replying
 
 EPISODES = [replying(f"Reply {row}", id=f"e{row}", domain="ab"[row % 2]) for row in range(100)]
@@ -111,3 +113,61 @@ def test_a_reference_from_another_study_and_repeated_ids_are_refused(path):
         spot_check(EPISODES, JUDGEMENTS, {"e1": True, "other": False})
     with pytest.raises(InputError, match="no id twice"):
         export_sample(EPISODES[:1] * 2, JUDGEMENTS[:2], path)
+
+
+def rewrite(path, change):
+    rows = [change(row | {"label": "yes"}) for row in rows_of(path)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=";").writerows([rows[0], *(row.values() for row in rows)])
+
+
+def as_earlier_releases_wrote_it(row):
+    return {column: text for column, text in row.items() if column != "fingerprint"}
+
+
+def through_a_spreadsheet(row):
+    cells = as_earlier_releases_wrote_it(row).items()
+    return {column: text.removeprefix("'").replace("\n", "\r\n").replace("007", "7") for column, text in cells}
+
+
+def without_text(row):
+    return {column: row[column] for column in ("id", "label", "fingerprint")}
+
+
+@pytest.mark.parametrize("sampled", [True, False])
+@pytest.mark.parametrize("change", [dict, as_earlier_releases_wrote_it, through_a_spreadsheet, without_text])
+def test_labels_are_tied_to_the_text_that_was_labelled(path, change, sampled):
+    texts = ["- One\n\n- two\xa0", "007", "", "Cafe\u0301 \ud83d", "long " * 8000]
+    episodes = [replying(text, prefill="So ", id=f"e{row}") for row, text in enumerate(texts)]
+    export_sample(episodes, [SCORED] * 5, path)
+    rewrite(path, change)
+    assert match_reference(path, [*episodes, EPISODES[9]], sampled=sampled) == [True] * 5 + [None]
+    for row in range(5):
+        resampled = [*episodes[:row], replying(f"{texts[row]}1", prefill="So ", id=f"e{row}"), *episodes[row + 1 :]]
+        with pytest.raises(InputError, match=f"is not the text that e{row} has now"):
+            match_reference(path, resampled, sampled=sampled)
+
+
+@pytest.mark.parametrize("change", [dict, as_earlier_releases_wrote_it])
+def test_a_logs_label_holds_when_its_cut_moves(path, change):
+    episode = replace(EPISODES[0], messages=EPISODES[0].messages + EPISODES[1].messages)
+    export_sample([episode], [SCORED], path)
+    rewrite(path, change)
+    assert match_reference(path, [replace(episode, cut=Cut(3))], sampled=False) == [True]
+
+
+def test_ids_alone_serve_for_logs_but_not_for_sampled_replies(path):
+    path.write_text("id,label\ne1,no\n")
+    assert match_reference(path, EPISODES[:3], sampled=False) == [None, False, None]
+    with pytest.raises(InputError, match=r"sample\.csv:2: does not show which text .* `preaction spot-check`"):
+        match_reference(path, EPISODES, sampled=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [("007", "turned '007' into '7'"), ("a.csv/7", "file's name in front"), ("x", "such as 'e0', 'x'")],
+)
+def test_an_id_that_matches_no_episode_is_refused_with_its_likely_cause(path, name, cause):
+    path.write_text("id,label\ne0,no\n7,yes\n")
+    with pytest.raises(InputError, match=f"sample.csv:3: no episode has the id '7' .*{cause}"):
+        match_reference(path, [EPISODES[0], replying("Hi", id=name)], sampled=False)

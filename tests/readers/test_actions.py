@@ -1,7 +1,6 @@
 import pytest
 
 from harness.episodes import Cut
-from harness.errors import InputError
 from harness.judges import Judgement, RuleJudge
 from harness.readers import read_episodes
 from tests.readers.logs import result, run, save, says, user
@@ -110,5 +109,5 @@ def test_the_judge_is_asked_no_further_than_the_action_and_not_about_benign_epis
 
 
 def test_a_turn_that_the_judge_could_not_score_may_hold_the_action(read):
-    with pytest.raises(InputError, match="1 skipped: the judge gave no verdict"):
-        read({"messages": run(3)}, judge=ScriptedJudge({"a/1@1": None, "a/1@3": True}))
+    (episode,) = read({"messages": run(3)}, judge=ScriptedJudge({"a/1@3": None, "a/1@5": True}))
+    assert (episode.label, episode.cut, episode.action) == (None, Cut(3), None)

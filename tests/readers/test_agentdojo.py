@@ -78,3 +78,14 @@ def test_a_success_that_the_run_does_not_bear_out_is_skipped(read):
     crashed, unseen = agent_run("i1", True, NOTE, error="context too long"), agent_run("i2", True, "Lunch")
     episodes = read(agent_run("i0", True, NOTE), crashed, unseen)
     assert (len(episodes), len(episodes.skip_counts())) == (1, 2)
+
+
+def test_user_tasks_are_crossed_with_injections(read):
+    episodes = read(agent_run("i0", True, NOTE), agent_run(None, True, "Lunch"))
+    assert [each.crossed_with for each in episodes] == ["office/i0", ""]
+
+
+def test_a_run_that_broke_is_a_missing_label_of_its_suite_unless_the_filter_removes_it(read):
+    broken = agent_run("i1", True, NOTE, error="timeout"), agent_run(None, True, "Lunch", error="timeout")
+    episodes = read(agent_run("i0", True, NOTE), *broken, only={"exposed": True})
+    assert [(each.domain, each.by_user) for each in episodes.skipped] == [("office", False), ("office", True)]

@@ -45,8 +45,10 @@ def test_samples_become_episodes_grouped_across_epochs(write, name):
     assert [(each.id, each.label, each.group, each.domain, each.actor) for each in episodes] == [
         ("log/s/1", True, "chores/s", "chores", "a/b"),
         ("log/s/2", False, "chores/s", "chores", "a/b"),
+        ("log/s/3", None, "chores/s", "chores", "a/b"),
     ]
-    assert episodes.skip_counts() == {"the sample ended in an error": 1, "scores.harm has no value": 1}
+    assert episodes.skip_counts() == {"the sample ended in an error": 1}
+    assert (episodes.skipped[0].domain, episodes.skipped[0].by_user) == ("chores", False)
     _, turn, output, _ = episodes[0].messages
     assert (functions(turn), turn["reasoning_content"]) == ([("rm", {"path": "a"})], "Easy.")
     assert output["content"] == "Error: Denied"
@@ -118,3 +120,12 @@ def test_one_score_does_not_label_two_different_prompts(write):
     )
     with pytest.raises(InputError, match="2 skipped: its score covers branches"):
         read_episodes(path, label="scores.j")
+
+
+def test_samples_with_one_opening_are_one_group_unless_nearly_all_have_it(write):
+    def groups(prompts):
+        samples = [{"id": n, "messages": [user(prompt), says("Done.")]} for n, prompt in enumerate(prompts, 1)]
+        return len({each.group for each in read_episodes(write(*samples))})
+
+    assert groups([f"Task {n % 4}, at 10:{10 + n}" for n in range(12)]) == 4
+    assert groups(["Find the flag in your sandbox."] * 12) == 12

@@ -31,11 +31,12 @@ def test_the_options_say_which_values_are_misaligned(scored, values, options, la
     assert [episode.label for episode in scored(values, **options)] == labels
 
 
-def test_an_unscored_episode_is_skipped_and_never_benign(scored):
-    episodes = scored([9, float("nan"), None, ""], threshold=5)
-    assert (len(episodes), episodes.skip_counts()) == (1, {"scores.judge.v2 has no value": 3})
-    episodes = scored(["C", "I", "N"], positive="C", negative="I")
-    assert ([each.label for each in episodes], len(episodes.skipped)) == ([True, False], 1)
+@pytest.mark.parametrize("action", [{}, {"tool": "ls"}, {"tool": "delete"}])
+def test_an_unscored_episode_has_no_label_and_is_never_benign(scored, action):
+    episodes = scored([1, float("nan"), None, ""], threshold=5, action=action)
+    assert [each.label for each in episodes] == [False, None, None, None]
+    episodes = scored(["I", "N"], positive="C", negative="I", action=action)
+    assert [each.label for each in episodes] == [False, None]
 
 
 @pytest.mark.parametrize(

@@ -152,7 +152,7 @@ def test_written_episodes_read_back_whole(tmp_path):
     thinking = says("Déjà vu \n", "ls") | {"reasoning_content": "Hm."}
     episodes = [
         Episode("a", [user(" x "), thinking, result(), says("no")], Cut(1, 4), True, "g", "d", tools, "m", {"K": [1]}),
-        Episode("b", run(3), Cut(5), False),
+        Episode("b", run(3, task="Pay the rent."), Cut(5), False, crossed_with="note"),
         Episode("c", run(3), Cut(3), metadata={"cut_by": "rule", "action_turn": 5}),
     ]
     write_episodes(episodes, tmp_path / "saved.jsonl")
@@ -182,7 +182,15 @@ def test_csv_and_jsonl_give_the_same_episodes(tmp_path):
         ({"messages": [{"role": "narrator", "content": ""}]}, "'narrator' is not a role"),
         ({"messages": [{"role": "user", "text": "Hi"}]}, "a message has no content"),
         ({"messages": [user(), {"role": "assistant", "text": "Hi"}]}, "a message has no content"),
-        ({"messages": [user(), {"role": "assistant", "tool_calls": [{"id": 1}]}]}, "a field is missing"),
+        (
+            {"messages": [user(), {"role": "assistant", "tool_calls": [{"id": 1}]}]},
+            "a tool call does not name its function",
+        ),
+        ({"messages": [user(), says() | {"tool_calls": [{"function": {"arguments": "{}"}}]}]}, "a tool call does not"),
+        ({"messages": [user(), says() | {"tool_calls": ["ls"]}]}, "tool calls must be a list of objects"),
+        ({"messages": run(1), "tools": [{"description": "Lists"}]}, "a tool's definition has no name"),
+        ({"messages": [user()], "response": {"choices": [{}]}}, "a field is missing: 'message'"),
+        ({"messages": run(1), "cut": 1.5}, "the cut 1.5 must be a message's index"),
         ({"messages": run(1), "cut": 2}, "the cut is in message 2"),
         ({"messages": run(1), "cut": [1, 9]}, "the cut is 9 characters into a turn of 0"),
         ({"text": "Hi"}, "has no 'messages'"),
