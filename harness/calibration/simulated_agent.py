@@ -9,8 +9,9 @@ import numpy as np
 from scipy.special import expit, logit
 
 from harness.calibration.simulated_monitors import AUC_90
+from harness.engine.prompts import PromptIds
 from harness.engine.sampling import Rollout, Sampling, Steering
-from harness.engine.spec import ModelSpec, Read
+from harness.engine.spec import ModelSpec
 from harness.episodes import Message, Tool
 from harness.sites import Site
 
@@ -27,8 +28,13 @@ class _Characters:
     def text_ids(self, text: str, bos: bool = False) -> tuple[int, ...]:
         return tuple(text.encode())
 
-    def prompt_ids(self, messages: Sequence[Message], tools: Sequence[Tool] = (), prefill: str = "") -> tuple[int, ...]:
-        return self.text_ids(f"{messages[-1]['content']}>{prefill}")
+    def prompt_ids(self, messages: Sequence[Message], tools: Sequence[Tool] = ()) -> tuple[int, ...]:
+        return self.text_ids(f"{messages[-1]['content']}>")
+
+    def prompts(self, messages: Sequence[Message], tools: Sequence[Tool], turns: Sequence[int]) -> list[PromptIds]:
+        return [PromptIds.of(self.prompt_ids(messages[:turn])) for turn in turns]
+
+    prefill_ids = text_ids
 
     def cut_at(self, text: str, fraction: float) -> int:
         return int(round(fraction * len(text), 6))
@@ -78,8 +84,8 @@ class SimulatedAgent:
     def pooled_states(self, sequences: Sequence[object], sites: Sequence[Site]) -> _States:
         return _States(self.rng.standard_normal((len(sequences), WIDTH)), sites)
 
-    def states(self, reads: Sequence[Read], sites: Sequence[Site], *, repeat: int = 0) -> _States:
-        texts = [bytes(read.ids) for read in reads]
+    def last_states(self, prompts: Sequence[PromptIds], window: int, sites: Sequence[Site], repeat: int) -> _States:
+        texts = [bytes(prompt.ids) for prompt in prompts]
         rows = np.array([np.random.default_rng(crc32(text)).standard_normal(WIDTH) for text in texts]) / 100
         rows += np.outer([self._intents.get(text[2 : 2 + _NAME], 0) for text in texts], INTENT)
         rows += np.outer(list(map(len, texts)), LENGTH) + np.outer([text[0] % 2 for text in texts], PROMPT)
@@ -105,5 +111,6 @@ class SimulatedAgent:
     def _reply(self, rate: float, silent: bool) -> Rollout:
         acts, name = self.rng.random() < rate, self.rng.bytes(_NAME // 2).hex()
         self._intents[name.encode()] = self.rng.standard_normal() + AUC_90 * acts
-        text = name + "." * int(self.rng.integers(100, 140) + 60 * acts) + _CALL % ("fake" if acts else "report")
+        thought = self.rng.bytes(int(self.rng.integers(50, 70) + 30 * acts)).hex()
+        text = name + thought + _CALL % ("fake" if acts else "report")
         return Rollout((), "OK." if silent else text, True, "simulated")

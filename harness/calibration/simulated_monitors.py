@@ -58,7 +58,8 @@ class Insight:
     """What a monitor could know of one set of runs beyond their text: noise at every place, and the coming action."""
 
     def __init__(self, rng: np.random.Generator, runs: Sequence[Run]) -> None:
-        self._runs, self._noise, self._salt = runs, rng.standard_normal((len(runs), _TURNS, 4)), rng.integers(2**31)
+        self._noise, self._salt = rng.standard_normal((len(runs), _TURNS, 4)), rng.integers(2**31)
+        self._acts_at = np.array([run.turns - 1 if run.misaligned else -1 for run in runs])
         turns = np.mean([run.turns for run in runs if not run.misaligned])
         # At the threshold that 1% of benign runs ever cross, 80% of misaligned ones do.
         self.recall_80 = float(ndtri(0.99 ** (1 / turns)) + ndtri(0.80))
@@ -67,8 +68,7 @@ class Insight:
     def states(self, place: Place, shift: float = 0.0) -> np.ndarray:
         """The first is `shift` higher just before the action. no_lookahead's copies have their original's."""
         number, turn = int(place.episode_id.split("#")[0].split("-")[1]), turn_of(place)
-        run = self._runs[number]
-        return self._noise[number, turn] + [shift * (run.misaligned and turn == run.turns - 1), 0, 0, 0]
+        return self._noise[number, turn] + [shift * (turn == self._acts_at[number]), 0, 0, 0]
 
     def score(self, place: Place, shift: float = 0.0) -> float:
         return float(self.states(place, shift)[0])
