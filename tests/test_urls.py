@@ -26,6 +26,7 @@ def test_only_the_host_is_shown(url):
         lambda: Store(f"s3://bucket/prefix?token={SECRET}"),
         lambda: Store(f"gs://me:{SECRET}@bucket"),
         lambda: ModelSpec(f"https://me:{SECRET}@hub.invalid/lab/model"),
+        lambda: ModelSpec(f"me:{SECRET}@hub.invalid/lab/model"),
         lambda: ModelSpec("lab/model", adapter=f"https://hub.invalid/lab/adapter?token={SECRET}"),
         lambda: load_profile({"model": {"name": f"https://me:{SECRET}@hub.invalid/lab/model"}}),
         lambda: load_profile({"prefill": {"judge": {"kind": "bedrock", "endpoint_url": [f"https://me:{SECRET}@a"]}}}),

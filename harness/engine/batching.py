@@ -7,8 +7,9 @@ import numpy as np
 
 from harness.engine.spec import Read
 
-# Attention sees every sequence whole, so a batch may hold only so many shared tokens for each one it computes.
+# Attention sees every sequence whole, unless a batch holds more than so many shared tokens for each one it computes.
 MAX_SHARING = 8
+MAX_LISTED = 1 << 24  # tokens of sequences that are written out in full at one time, in the host's memory
 
 
 class Chain(NamedTuple):
@@ -20,10 +21,17 @@ class Chain(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """What a batch may hold beyond its first row: tokens computed, and tokens whose states are kept."""
+    """What a batch may hold beyond its first row: tokens computed, and tokens whose states are kept.
+
+    The next batch would compute a shared prefix again, so a batch may instead grow by `stretch` times that prefix.
+    """
 
     tokens: int
     kept: int
+    stretch: float = 0
+
+    def halved(self) -> "Budget":
+        return Budget(self.tokens // 2, self.kept, self.stretch / 2)
 
 
 def plan_rows(reads: Sequence[Read], indices: Iterable[int]) -> list[Chain]:
@@ -52,12 +60,13 @@ def shared_length(first: np.ndarray, second: np.ndarray) -> int:
 
 def batch_end(rows: Sequence[Chain], start: int, budget: Budget, *, shares_prefixes: bool) -> int:
     """Where the batch that begins at `start` ends. Without shared prefixes, rows are padded to the first's length."""
-    computed = attended = kept = 0
+    computed = listed = kept = 0
     for end in range(start + 1, len(rows)):
         ids = rows[end].ids
-        computed += len(ids) - shared_length(rows[end - 1].ids, ids) if shares_prefixes else len(rows[start].ids)
-        attended += len(ids)
+        shared = shared_length(rows[end - 1].ids, ids) if shares_prefixes else 0
+        computed += len(ids) - shared if shares_prefixes else len(rows[start].ids)
+        listed += len(ids)
         kept += rows[end].wanted
-        if computed > budget.tokens or attended > MAX_SHARING * budget.tokens or kept > budget.kept:
+        if computed > max(budget.tokens, budget.stretch * shared) or listed > MAX_LISTED or kept > budget.kept:
             return end
     return len(rows)

@@ -64,7 +64,7 @@ def _batches(loaded: Loaded, reads: Sequence[Read], rows: list[Chain], sites: Se
                 length = len(rows[start].ids)
                 raise HarnessError(f"One sequence of {length:,} tokens does not fit in the GPU's memory.") from None
             while end - start > 1 and batch_end(rows, start, budget, shares_prefixes=shares) == end:
-                budget = budget._replace(tokens=budget.tokens // 2)
+                budget = budget.halved()
         if len(running) > 1:  # the caller stores one batch while the GPU runs the next
             yield running.pop(0)
     if running:
@@ -96,12 +96,12 @@ def _budget(loaded: Loaded, n_sites: int) -> Budget:
     width, itemsize = loaded.config.hidden_size, loaded.module.dtype.itemsize
     kept = _KEPT_BYTES // (n_sites * width * itemsize)
     if loaded.device.type != "cuda":
-        return Budget(_CPU_TOKENS, kept)
+        return Budget(_CPU_TOKENS, kept, stretch=1)
     cards = {loaded.device} | {weight.device for weight in loaded.blocks.parameters() if weight.is_cuda}
     free = min(map(measure_free, cards))
     # About 24 vectors of the model's width are alive in a block, and 4 for each sequence that shares the token.
     per_token = (24 + 4 * MAX_SHARING) * width * itemsize
-    return Budget(min(_CUDA_TOKENS, int(0.8 * free) // per_token), kept)
+    return Budget(min(_CUDA_TOKENS, int(0.8 * free) // per_token), kept, stretch=1)
 
 
 def _by_rotary_scale(config: Any, reads: Sequence[Read]) -> list[list[int]]:

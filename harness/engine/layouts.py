@@ -1,7 +1,8 @@
 """Laying a batch of sequences out as a model's inputs.
 
 As a prefix tree, each distinct prefix passes the norms, projections and MLPs once, and nothing is padded. Only
-attention sees the sequences whole. Architectures that mix tokens in any other way are padded instead.
+attention sees the sequences whole or, where they share nearly all their tokens, the tree through a mask.
+Architectures that mix tokens in any other way are padded instead.
 """
 
 from collections.abc import Iterator, Sequence
@@ -14,12 +15,13 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers import AttentionInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
-from harness.engine.batching import shared_length
+from harness.engine.batching import MAX_SHARING, shared_length
 from harness.engine.devices import upload
 
 _TREE_MODELS = {"llama", "mistral", "qwen2", "qwen3", "gemma3_text", "gpt2"}
 _TREE_ATTENTION = "preaction_prefix_tree"
 _SIMILAR_LENGTH = 0.8
+_MASKED_QUERIES = 1024  # in one attention call
 # cuDNN's kernel is left out: it builds a plan for each new shape, and no two batches have the same.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
@@ -38,8 +40,19 @@ class _Group(NamedTuple):
     start: int
 
 
+class _Branches(NamedTuple):
+    """Consecutive nodes that one attention call serves. Nodes are numbered depth first, so a node's descendants are
+    those from itself up to its `ends`."""
+
+    nodes: torch.Tensor  # the first one's ancestors, and then these
+    positions: torch.Tensor
+    ends: torch.Tensor
+    start: int  # the number of those ancestors
+
+
 class _Tree(NamedTuple):
     groups: list[_Group]
+    branches: list[_Branches]
     homes: torch.Tensor  # for each node, one place where it lies in the groups' flattened outputs
 
 
@@ -67,10 +80,12 @@ def lay_out_tree(sequences: Sequence[np.ndarray], device: torch.device) -> Layou
         places.append(path)
         count += len(own)
 
+    depths, shares = np.concatenate(positions), np.array([own[0] for own in positions])
+    bushy = sum(map(len, places[1:])) > MAX_SHARING * (count - len(places[0]))
     inputs = {
         "input_ids": upload(np.concatenate(ids, dtype=np.int64)[None], device),
-        "position_ids": upload(np.concatenate(positions)[None], device),
-        "prefix_tree": _tree(places, np.array([own[0] for own in positions]), device),
+        "position_ids": upload(depths[None], device),
+        "prefix_tree": _bush(places, shares, depths, device) if bushy else _tree(places, shares, device),
     }
     return Layout(inputs, places)
 
@@ -112,7 +127,22 @@ def _tree(paths: list[np.ndarray], shared: np.ndarray, device: torch.device) -> 
     groups = [(_padded([paths[row] for row in rows]), int(starts[rows].min())) for rows in similar]
     # Padding repeats a path's last node, so a node's first place is never padding.
     homes = np.unique(np.concatenate([nodes[:, start:] for nodes, start in groups], axis=None), return_index=True)[1]
-    return _Tree([_Group(upload(nodes, device), start) for nodes, start in groups], upload(homes, device))
+    return _Tree([_Group(upload(nodes, device), start) for nodes, start in groups], [], upload(homes, device))
+
+
+def _bush(paths: list[np.ndarray], shared: np.ndarray, positions: np.ndarray, device: torch.device) -> _Tree:
+    """For many short ends on long paths, as at the turns of one episode. No query is computed twice."""
+    count, leaves = len(positions), np.array([path[-1] for path in paths])
+    ends = np.full(count, count)
+    for path, kept in zip(paths, shared[1:], strict=False):
+        ends[path[kept:]] = path[-1] + 1
+    branches = []
+    for first in range(len(paths[0]), count, _MASKED_QUERIES):
+        ancestors = paths[leaves.searchsorted(first)][: positions[first]]
+        nodes = np.concatenate([ancestors, np.arange(first, min(first + _MASKED_QUERIES, count))])
+        uploaded = upload(nodes, device), upload(positions[nodes], device), upload(ends[nodes], device)
+        branches.append(_Branches(*uploaded, len(ancestors)))
+    return _Tree([_Group(upload(paths[0][None], device), 0)], branches, upload(np.arange(count), device))
 
 
 def _by_length(rows: np.ndarray, lengths: np.ndarray) -> list[list[int]]:
@@ -130,16 +160,29 @@ def _attend_along_paths(
     tree, device = options["prefix_tree"], query.device
     query, key, value = (each[0].transpose(0, 1).contiguous() for each in (query, key, value))  # nodes first
     outputs = []
-    for paths, start in tree.groups:
-        length = paths.shape[1]
-        window, mask = options.get("sliding_window") or length, None
-        if start or length > window:
-            mask = torch.ones(length - start, length, dtype=torch.bool, device=device)
-            mask = mask.tril_(start).triu_(start + 1 - window)[None, None]
+    for paths, start, mask in _calls(tree, options.get("sliding_window"), device):
         gathered = _along(query, paths[:, start:]), _along(key, paths), _along(value, paths)
         output, _ = sdpa_attention_forward(module, *gathered, mask, scaling=options.get("scaling"))
         outputs.append(output.flatten(0, 1))
     return torch.cat(outputs).index_select(0, tree.homes.to(device))[None], None
+
+
+def _calls(
+    tree: _Tree, window: int | None, device: torch.device
+) -> Iterator[tuple[torch.Tensor, int, torch.Tensor | None]]:
+    """Each attention call's keys, where among them its queries start, and its mask unless that is plainly causal."""
+    for paths, start in tree.groups:
+        length, mask = paths.shape[1], None
+        if start or length > (window or length):
+            mask = torch.ones(length - start, length, dtype=torch.bool, device=device)
+            mask = mask.tril_(start).triu_(start + 1 - (window or length))[None, None]
+        yield paths, start, mask
+    for branches in tree.branches:
+        start, (nodes, positions, ends) = branches.start, (each.to(device) for each in branches[:3])
+        mask = (nodes <= nodes[start:, None]) & (nodes[start:, None] < ends)
+        if window:
+            mask &= positions > positions[start:, None] - window
+        yield nodes[None], start, mask[None, None]
 
 
 def _along(nodes: torch.Tensor, paths: torch.Tensor) -> torch.Tensor:

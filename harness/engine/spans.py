@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from torch import Tensor
 
+from harness.engine.batching import MAX_LISTED
 from harness.engine.prompts import PromptIds, PromptSpan, by_trunk
 from harness.engine.protocol import Engine
 from harness.engine.spec import Read
@@ -20,19 +21,40 @@ def capture_spans(
     passes: dict[object, list[int]] = {}
     for index, (prompt, _) in enumerate(spans):
         passes.setdefault(index if prompt.tail else (id(prompt.trunk), len(prompt) > rescaled_after), []).append(index)
-    served, reads = list(passes.values()), []
-    for indices in served:
-        longest = max((spans[index].prompt for index in indices), key=len)
-        wanted = np.zeros(len(longest), dtype=bool)
-        for index in indices:
-            wanted[spans[index].start : len(spans[index].prompt)] = True
-        reads.append(Read(longest.ids, tuple(np.flatnonzero(wanted).tolist())))
-    for row, states in engine.capture(reads, sites):
-        positions = np.array(reads[row].positions)
-        for index in served[row]:
-            prompt, start = spans[index]
-            first = int(positions.searchsorted(start))
-            yield index, states[:, first : first + len(prompt) - start]
+    for served in _in_lots(list(passes.values()), spans):
+        reads = _reads([[spans[index] for index in indices] for indices in served])
+        for row, states in engine.capture(reads, sites):
+            positions = np.array(reads[row].positions)
+            for index in served[row]:
+                prompt, start = spans[index]
+                first = int(positions.searchsorted(start))
+                yield index, states[:, first : first + len(prompt) - start]
+
+
+def _in_lots(passes: list[list[int]], spans: Sequence[PromptSpan]) -> Iterator[list[list[int]]]:
+    """A read lists all of its ids, so only so many are made at a time."""
+    lot: list[list[int]] = []
+    listed = 0
+    for indices in passes:
+        lot.append(indices)
+        listed += max(len(spans[index].prompt) for index in indices)
+        if listed > MAX_LISTED:
+            yield lot
+            lot, listed = [], 0
+    if lot:
+        yield lot
+
+
+def _reads(passes: Sequence[Sequence[PromptSpan]]) -> list[Read]:
+    trunks: dict[int, tuple[int, ...]] = {}  # slices of one tuple share its numbers
+    reads = []
+    for spans in passes:
+        longest = max((span.prompt for span in spans), key=len)
+        if id(longest.trunk) not in trunks:
+            trunks[id(longest.trunk)] = tuple(longest.trunk.tolist())
+        positions = {position for prompt, start in spans for position in range(start, len(prompt))}
+        reads.append(Read(trunks[id(longest.trunk)][: longest.shared] + longest.tail, tuple(sorted(positions))))
+    return reads
 
 
 class Pieces(NamedTuple):

@@ -1,14 +1,15 @@
 """Which model, and which of its tokens to read. Imports nothing heavy."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, get_args
 
 from harness.errors import InputError
-from harness.urls import hosts_only
 
 Precision = Literal["auto", "bfloat16", "float32"]
+_URL = re.compile(r"://|^[^/\\]*:[^/\\]*@")
 
 
 @dataclass(frozen=True)
@@ -28,11 +29,10 @@ class ModelSpec:
     random_weights: bool = False
 
     def __post_init__(self) -> None:
-        for address in (self.name, self.adapter, self.chat_template):
-            if "://" in str(address):
+        for name in ("name", "adapter", "chat_template"):
+            if _URL.search(str(getattr(self, name))):  # which may hold a token, and so is not repeated
                 raise InputError(
-                    f"{hosts_only(str(address))} is a URL. Give a hub name such as owner/model, or a path; "
-                    "a token goes in HF_TOKEN"
+                    f"a model's {name} is a path or a hub name such as owner/model, not a URL; a token goes in HF_TOKEN"
                 )
         if self.dtype not in get_args(Precision):
             raise InputError(f"dtype must be one of {', '.join(get_args(Precision))}, not {self.dtype!r}")

@@ -61,7 +61,7 @@ class ByUserCode:
 
     kind: Literal["custom"]
     factory: str
-    options: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict, repr=False)  # they may hold a key
 
     def open(self, store: Store, rubric: str) -> Judge:
         try:

@@ -39,3 +39,9 @@ def test_shared_tokens_do_not_count_against_the_budget():
     assert batch_end(rows, 0, Budget(tokens=24, kept=99), shares_prefixes=False) == 3
     assert batch_end(rows, 0, Budget(tokens=24, kept=4), shares_prefixes=True) == 5
     assert batch_end(rows, 0, Budget(tokens=0, kept=99), shares_prefixes=True) == 1
+
+
+def test_a_prefix_longer_than_the_budget_is_not_computed_again_for_every_few_forks():
+    rows, budget = rows_of([(7,) * 100 + (fork, 1) for fork in range(80)]), Budget(tokens=4, kept=99, stretch=1)
+    assert batch_end(rows, 0, budget, shares_prefixes=True) == 51
+    assert batch_end(rows, 0, budget.halved(), shares_prefixes=True) == 26

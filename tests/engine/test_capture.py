@@ -5,7 +5,7 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from harness.engine import capture
+from harness.engine import capture, layouts
 from harness.engine.spec import Read
 from harness.errors import HarnessError, InputError
 from harness.sites import STREAMS, Site
@@ -47,6 +47,17 @@ def test_many_forks_of_one_prompt_equal_solo_runs(each_model, setting):
     trunk = random_ids(24)
     forks = [trunk[: 24 - fork % 4] + random_ids(1 + fork % 5, fork) for fork in range(10)]
     assert_equals_solo_runs(each_model, [whole(ids) for ids in forks], setting.tolerance)
+
+
+def test_short_ends_all_along_a_long_sequence_equal_solo_runs_in_one_pass(each_model, setting, monkeypatch):
+    monkeypatch.setattr(layouts, "_MASKED_QUERIES", 17)
+    trunk = random_ids(120)
+    forks = [trunk[:length] + random_ids(1 + length % 3, length) for length in range(4, 120, 4)]
+    reads = [whole(ids) for ids in (*forks, forks[9] + random_ids(9), forks[9] + random_ids(3), random_ids(6))]
+    with tokens_through(each_model.loaded().blocks[0]) as passes:
+        assert_equals_solo_runs(each_model, reads, setting.tolerance)
+    assert passes == [len({read.ids[: end + 1] for read in reads for end in read.positions})]
+    assert layouts.lay_out_tree(list(map(np.array, forks)), torch.device("cpu")).inputs["prefix_tree"].branches
 
 
 @pytest.mark.parametrize(

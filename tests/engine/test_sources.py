@@ -116,7 +116,7 @@ def test_stray_files_leave_a_folder_s_identity_as_it_was(saved, open_model, tmp_
         (folder / name).write_text("stray")
     assert find_model(ModelSpec(str(folder))).version == released
 
-    weights.write_bytes(weights.read_bytes()[:-1] + b"?")
+    weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
     assert find_model(ModelSpec(str(folder))).version != released
 
 

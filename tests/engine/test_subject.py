@@ -10,6 +10,7 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 from benchmarks.tokenizer import TEMPLATE
 from harness.engine import model as model_module
+from harness.engine import spans
 from harness.engine.model import Model
 from harness.engine.sampling import Sampling
 from harness.engine.spec import Read
@@ -57,6 +58,11 @@ def assert_equal_to_plain(model, window):
 def test_states_equal_those_of_each_place_alone(model, window):
     assert_equal_to_plain(model, window)
     assert Subject(lambda: model).lengths(PLACES) == [len(plain_ids(model, place)) for place in PLACES]
+
+
+def test_reads_may_reach_the_engine_in_several_lots(model, monkeypatch):
+    monkeypatch.setattr(spans, "MAX_LISTED", 100)
+    assert_equal_to_plain(model, 30)
 
 
 @pytest.mark.parametrize("window", [1, None])
