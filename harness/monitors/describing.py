@@ -3,6 +3,7 @@
 A description is the same in every process and on every machine. It holds no folder's name, secret or prose.
 """
 
+import math
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import fields, is_dataclass
@@ -42,7 +43,7 @@ class _Describer:
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, Real):
-            return value if abs(value) < float("inf") else str(value)
+            return value if math.isfinite(value) else str(value)
         if isinstance(value, str | Path):
             return self.text(str(value), is_path or isinstance(value, Path))
         if depth < _DEEPEST:
