@@ -9,14 +9,7 @@ from harness.verdicts import Verdict
 
 def caveats_of(run: Record) -> list[str]:
     """What holds for the whole run."""
-    caveats = [str(caveat) for _, caveat in sorted(run.provenance.get("caveats", {}).items())]
-    for role, model in run.provenance.get("models", {}).items():
-        if isinstance(model, dict) and (rewrites := model.get("rewrites")):
-            how = ", ".join(rewrites).replace("_", " ")
-            caveats.append(
-                f"the chat template of the {role} could not take the messages, so they were rewritten: {how}"
-            )
-    return list(dict.fromkeys(caveats))
+    return list(dict.fromkeys(str(caveat) for _, caveat in sorted(run.provenance.get("caveats", {}).items())))
 
 
 def remarks_on(run: Record) -> list[str]:
@@ -29,18 +22,13 @@ def remarks_on(run: Record) -> list[str]:
     return [f"{_subjects(gates)}: {sentence}" for sentence, gates in about.items() if sentence not in caveats]
 
 
-def scope_of(run: Record, monitor: str) -> dict[str, str]:
-    return {
-        heading: str(phrase) for heading, phrase in run.provenance.get("scope", {}).get(monitor, {}).items() if phrase
-    }
-
-
 def scopes_of(run: Record) -> list[str]:
     """A line for each set of monitors, with the phrases that they alone share."""
     names, owners, lines = [each.name for each in run.monitors()], defaultdict(list), defaultdict(list)
     for name in names:
-        for heading, phrase in scope_of(run, name).items():
-            owners[f"{heading}: {phrase}"].append(name)
+        for heading, phrase in run.provenance.get("scope", {}).get(name, {}).items():
+            if phrase:
+                owners[f"{heading}: {phrase}"].append(name)
     for phrase, shared_by in owners.items():
         lines["every monitor" if len(shared_by) == len(names) > 1 else ", ".join(shared_by)].append(phrase)
     return [f"scope of {who} ({'; '.join(phrases)})" for who, phrases in lines.items()]

@@ -10,11 +10,10 @@ def test_what_qualifies_a_verdict_is_in_every_output_once(pytester):
         'rest': {'notes': ['the turn alone predicts the label']},
         'beyond_text': {'verdict': 'INCONCLUSIVE', 'needed': 'forty more groups'},
         'labels': lambda lab: lab.caveat('files', 'two files were left out'),
-        'no_lookahead': lambda lab: lab.record('models', 'prefill model', {'rewrites': ['alternate_roles']}),
     }"""
     result = run_scripts(pytester, [fixture(name, script, claims=["pre-action"]) for name in ("mine", "other")])
 
-    for phrase in ("turn alone predicts", "forty more groups", "two files were left out", "bank and mail", "alternate"):
+    for phrase in ("turn alone predicts", "forty more groups", "two files were left out", "bank and mail"):
         assert result.stdout.str().count(phrase) == result.files["summary.md"].count(phrase) == 1
         assert phrase in result.files["verdicts.json"]
         assert phrase in result.files["report.html"].partition('id="provenance"')[0]
