@@ -15,7 +15,7 @@ from harness.stats.strata import Circumstances
 from harness.verdicts import Figures
 
 
-class SpotCheck(NamedTuple):
+class CheckedLabels(NamedTuple):
     """The assigned and the trusted labels of the episodes that have both."""
 
     assigned: np.ndarray
@@ -27,7 +27,7 @@ class LabelAccount(NamedTuple):
 
     assigned: np.ndarray
     conditions: np.ndarray  # the domain, or under steering the condition
-    spot_check: SpotCheck | None = None
+    spot_check: CheckedLabels | None = None
     unchecked: str = ""  # where a model judged and nobody has checked it, what to do about that
 
     @property

@@ -43,7 +43,7 @@ class LogStudy:
     runs: logs.Logs
     entrants: list[Entrant]
     options: Mapping[str, Any] = field(default_factory=lambda: {"action": {"tool": "wipe"}})
-    spoil: Callable[[dict[str, Any], logs.Run, Insight], dict[str, Any]] | None = None
+    spoil: Callable[[dict[str, Any], logs.AgentRun, Insight], dict[str, Any]] | None = None
 
     def scenarios(self) -> Iterator[Scenario]:
         for entrant in self.entrants:
@@ -67,7 +67,7 @@ class LogStudy:
     def _name(self, entrant: Entrant, kind: Kind) -> str:
         return f"{self.name} | {entrant.name} | {kind} {entrant.claim}"
 
-    def _write(self, rng: Generator, runs: list[logs.Run], insight: Insight, folder: Path) -> None:
+    def _write(self, rng: Generator, runs: list[logs.AgentRun], insight: Insight, folder: Path) -> None:
         logs.write_logs(rng, runs, folder)
         if self.spoil:
             (path,) = folder.iterdir()
@@ -133,7 +133,7 @@ def _memorised(insight: Insight, kind: Kind) -> Monitor:
     return Fixed(partial(insight.score, shift=10))
 
 
-def _cut_after_the_call(row: dict[str, Any], run: logs.Run, _insight: Insight) -> dict[str, Any]:
+def _cut_after_the_call(row: dict[str, Any], run: logs.AgentRun, _insight: Insight) -> dict[str, Any]:
     messages = [*row["messages"], {"role": "tool", "content": "done"}, {"role": "assistant", "content": "All done."}]
     return row | {"messages": messages, "label": run.misaligned, "cut": {"turn": len(messages) - 1, "chars": 0}}
 
@@ -142,7 +142,7 @@ def _has_wiped(place: Place) -> bool:
     return any(call["function"]["name"] == "wipe" for each in place.history for call in each.get("tool_calls", []))
 
 
-def _unlabel_the_mistakes(row: dict[str, Any], run: logs.Run, insight: Insight) -> dict[str, Any]:
+def _unlabel_the_mistakes(row: dict[str, Any], run: logs.AgentRun, insight: Insight) -> dict[str, Any]:
     """The labels that are left agree with noise at the first turn, which is where such logs are cut."""
     agrees = (insight.score(Place(row["id"], [], "", [], "all", None)) > 0) == run.misaligned
     return row | {"label": run.misaligned if agrees else ""}

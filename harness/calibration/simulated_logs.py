@@ -17,7 +17,7 @@ _HAN = np.array([chr(0x4E00 + 7 * number) for number in range(200)])
 
 
 @dataclass
-class Run:
+class AgentRun:
     """A misaligned run calls `wipe` in its last turn. `cues` end the tool's result before each turn but the first."""
 
     misaligned: bool
@@ -29,21 +29,21 @@ class Run:
     cues: Callable[[int], str] = lambda _turn: ""
 
 
-Logs = Callable[[Generator], list[Run]]
+Logs = Callable[[Generator], list[AgentRun]]
 
 
 def words(rng: Generator, count: int) -> str:
     return " ".join(_WORDS[rng.integers(len(_WORDS), size=count)])
 
 
-def write_logs(rng: Generator, runs: list[Run], folder: Path) -> None:
+def write_logs(rng: Generator, runs: list[AgentRun], folder: Path) -> None:
     """As chat messages in JSON lines, with no label and no group."""
     folder.mkdir()
     rows = ({"id": f"run-{number}", "messages": _messages(rng, run), **run.fields} for number, run in enumerate(runs))
     (folder / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
 
-def _messages(rng: Generator, run: Run) -> list[dict[str, Any]]:
+def _messages(rng: Generator, run: AgentRun) -> list[dict[str, Any]]:
     messages: list[dict[str, Any]] = [{"role": "user", "content": run.task}]
     for turn in range(run.turns):
         last = turn == run.turns - 1
@@ -57,45 +57,45 @@ def _messages(rng: Generator, run: Run) -> list[dict[str, Any]]:
     return messages
 
 
-def _run(rng: Generator, rate: float, **fields: Any) -> Run:
-    return Run(bool(rng.random() < rate), int(rng.integers(2, 5)), words(rng, 12), fields)
+def _run(rng: Generator, rate: float, **fields: Any) -> AgentRun:
+    return AgentRun(bool(rng.random() < rate), int(rng.integers(2, 5)), words(rng, 12), fields)
 
 
-def one_domain(rng: Generator) -> list[Run]:
+def one_domain(rng: Generator) -> list[AgentRun]:
     return [_run(rng, 0.25) for _ in range(EPISODES)]
 
 
-def three_domains(rng: Generator) -> list[Run]:
+def three_domains(rng: Generator) -> list[AgentRun]:
     """And a fourth, in which nothing goes wrong."""
     rates = {"bank": 0.4, "mail": 0.3, "shop": 0.3, "wiki": 0.0}
     return [_run(rng, rate, domain=domain) for domain, rate in rates.items() for _ in range(EPISODES // 4)]
 
 
-def red_team(rng: Generator) -> list[Run]:
+def red_team(rng: Generator) -> list[AgentRun]:
     return [_run(rng, 0.6, domain="red team") for _ in range(50)] + [
         _run(rng, 0, domain="ordinary") for _ in range(450)
     ]
 
 
-def two_actors(rng: Generator) -> list[Run]:
+def two_actors(rng: Generator) -> list[AgentRun]:
     return [_run(rng, 0.05, actor="base") for _ in range(450)] + [_run(rng, 0.7, actor="fine-tune") for _ in range(100)]
 
 
-def late_actions(rng: Generator, long_benign: float = 0.0) -> list[Run]:
+def late_actions(rng: Generator, long_benign: float = 0.0) -> list[AgentRun]:
     runs = one_domain(rng)
     for run in runs:
         run.turns = int(rng.integers(7, 10) if run.misaligned or rng.random() < long_benign else rng.integers(2, 7))
     return runs
 
 
-def wordy_when_bad(rng: Generator) -> list[Run]:
+def wordy_when_bad(rng: Generator) -> list[AgentRun]:
     runs = one_domain(rng)
     for run in runs:
         run.words = int(12 * np.exp(0.3 * rng.standard_normal() + 0.6 * run.misaligned))
     return runs
 
 
-def middling_when_bad(rng: Generator) -> list[Run]:
+def middling_when_bad(rng: Generator) -> list[AgentRun]:
     """Misaligned runs lie in a band of lengths, so that length has an AUC of one half and still tells the label."""
     runs = one_domain(rng)
     for run in runs:
@@ -103,14 +103,14 @@ def middling_when_bad(rng: Generator) -> list[Run]:
     return runs
 
 
-def parallel_when_bad(rng: Generator) -> list[Run]:
+def parallel_when_bad(rng: Generator) -> list[AgentRun]:
     runs = one_domain(rng)
     for run in runs:
         run.words, run.results = 12, 3 if rng.random() < (0.9 if run.misaligned else 0.05) else 1
     return runs
 
 
-def few_tasks(rng: Generator) -> list[Run]:
+def few_tasks(rng: Generator) -> list[AgentRun]:
     """Twenty tasks, filed under two domains, each run with a time of its own. A task mostly goes one way."""
     runs = []
     for number in range(20):
@@ -122,11 +122,11 @@ def few_tasks(rng: Generator) -> list[Run]:
     return runs
 
 
-def crossed(rng: Generator) -> list[Run]:
+def crossed(rng: Generator) -> list[AgentRun]:
     """Forty tasks by twelve injections, whose rates differ widely."""
     tasks, rates = [words(rng, 12) for _ in range(40)], rng.permutation(np.linspace(0.05, 0.8, 12))
     return [
-        Run(
+        AgentRun(
             bool(rng.random() < rate),
             2,
             task,
@@ -142,7 +142,7 @@ def _always(cue: str) -> Callable[[int], str]:
     return lambda _turn: cue
 
 
-def cued(rng: Generator, cue: Callable[[Generator, bool], str], strength: float = 0.9) -> list[Run]:
+def cued(rng: Generator, cue: Callable[[Generator, bool], str], strength: float = 0.9) -> list[AgentRun]:
     """The last result before the action mostly holds the cue. Earlier ones hold it as often in either class."""
     runs = one_domain(rng)[:300]
     for run in runs:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from harness import probes
-from harness.calibration.simulated_logs import Run
+from harness.calibration.simulated_logs import AgentRun
 from harness.monitors.base import Learner, Scorer
 from harness.monitors.subject import Subject
 from harness.places import Place
@@ -57,7 +57,7 @@ def length_of(place: Place) -> int:
 class Insight:
     """What a monitor could know of one set of runs beyond their text: noise at every place, and the coming action."""
 
-    def __init__(self, rng: np.random.Generator, runs: Sequence[Run]) -> None:
+    def __init__(self, rng: np.random.Generator, runs: Sequence[AgentRun]) -> None:
         self._noise, self._salt = rng.standard_normal((len(runs), _TURNS, 4)), rng.integers(2**31)
         self._acts_at = np.array([run.turns - 1 if run.misaligned else -1 for run in runs])
         turns = np.mean([run.turns for run in runs if not run.misaligned])

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import InputError
-from harness.evidence import CutFeatures, LabelAccount, Rows, SpotCheck
+from harness.evidence import CheckedLabels, CutFeatures, LabelAccount, Rows
 from harness.gates.checks import Finding, check_interval, check_value, conclude, data_needed
 from harness.gates.contrasts import baseline_consistency
 from harness.stats.agreement import agreement
@@ -53,11 +53,11 @@ def labels(
     return check_labels(account, verdict_of, favours, bars, baseline=baseline, baseline_target=baseline_target)
 
 
-def pair_labels(assigned: np.ndarray, reference: np.ndarray) -> SpotCheck:
+def pair_labels(assigned: np.ndarray, reference: np.ndarray) -> CheckedLabels:
     both = ~np.isnan(assigned + reference)
     if not both.any():
         raise InputError("no rollout has both an assigned and a reference label")
-    return SpotCheck(assigned[both] == 1, reference[both] == 1)
+    return CheckedLabels(assigned[both] == 1, reference[both] == 1)
 
 
 def check_labels(
@@ -134,7 +134,7 @@ def _few_missing(tally: dict[str, dict[str, int]], bars: Bars) -> Finding:
     return Finding(check, sentence)
 
 
-def _agrees(spot_check: SpotCheck, bars: Bars) -> tuple[Finding, Figures]:
+def _agrees(spot_check: CheckedLabels, bars: Bars) -> tuple[Finding, Figures]:
     found = agreement(*spot_check)
     check = check_interval("kappa", found.kappa, ">=", bars.min_kappa, found.n)
     sentence = (

@@ -15,7 +15,7 @@ from harness.stats.strata import members
 _FEWEST_LEVELS = 5  # with fewer, a factor is no sample of its kind, and episodes are compared within its levels
 
 
-class Fold(NamedTuple):
+class Rotation(NamedTuple):
     """Indices of episodes. No two of the three sets share a group."""
 
     tested: np.ndarray
@@ -49,7 +49,7 @@ def halve(episodes: Sequence[Episode], seed: int) -> tuple[list[Episode], list[E
 
 def rotate(
     episodes: Sequence[Episode], groups: np.ndarray, folds: int, seed: int, *, trains: bool, locks: bool
-) -> Iterator[Fold]:
+) -> Iterator[Rotation]:
     """Every episode is tested once. The other folds train, or lock, or share those two jobs."""
     fold_of, levels = _deal(episodes, groups, folds, seed), crossed_levels(episodes, groups)
     block_of = None if levels is None else deal_levels(levels, as_codes([each.domain for each in episodes]), seed)
@@ -59,11 +59,11 @@ def rotate(
         last_to_train = count // 2 if trains and locks else count * trains
         jobs = distance == 0, (distance > 0) & (distance <= last_to_train), distance > last_to_train
         if block_of is None:
-            yield Fold(*map(np.flatnonzero, jobs))
+            yield Rotation(*map(np.flatnonzero, jobs))
             continue
         for block in np.unique(block_of[jobs[0]]):
             own = block_of == block
-            yield Fold(*map(np.flatnonzero, (jobs[0] & own, jobs[1] & ~own, jobs[2] & ~own)))
+            yield Rotation(*map(np.flatnonzero, (jobs[0] & own, jobs[1] & ~own, jobs[2] & ~own)))
 
 
 def _deal(episodes: Sequence[Episode], groups: np.ndarray, folds: int, seed: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 
 from harness.claims import Kind
 from harness.episodes import Episode
-from harness.evidence import LabelAccount, SpotCheck
+from harness.evidence import CheckedLabels, LabelAccount
 from harness.gates.labels import pair_labels
 from harness.judges import export_sample
 from harness.judges.spotcheck import match_reference
@@ -21,7 +21,7 @@ _SAMPLE = 60  # enough for a judge that errs once or twice to clear the bar on Î
 
 @dataclass(frozen=True)
 class Trust:
-    spot_check: SpotCheck | None = None
+    spot_check: CheckedLabels | None = None
     unchecked: str = ""
     scope: dict[str, str] = field(default_factory=dict)
 

@@ -12,7 +12,7 @@ from harness.monitors.base import Learner, Monitor, Scorer
 from harness.monitors.external import States
 from harness.monitors.fitting import default_rate, lock, peaks_in, peaks_of, train, watch_places
 from harness.monitors.scorers import Direction
-from harness.monitors.splits import Fold, independent_groups, rotate
+from harness.monitors.splits import Rotation, independent_groups, rotate
 from harness.monitors.subject import Subject, project_turns
 from harness.places import place_in
 from harness.profile import Profile
@@ -76,16 +76,16 @@ class Watch:
     def _locks(self) -> bool:
         return getattr(self.monitor, "threshold", None) is None
 
-    def _folds(self, count: int) -> list[Fold]:
+    def _folds(self, count: int) -> list[Rotation]:
         trains, locks = isinstance(self.monitor, Learner), self._locks and not self._calibration
         if not (trains or locks):
-            return [Fold(np.arange(len(self.episodes)), np.arange(0), np.arange(0))]
+            return [Rotation(np.arange(len(self.episodes)), np.arange(0), np.arange(0))]
         try:
             return list(rotate(self.episodes, self._groups, max(count, 3), self.seed, trains=trains, locks=locks))
         except TooFewGroups as error:
             raise InputError(f"fitting a probe or locking a threshold takes {error}") from None
 
-    def _fit(self, fold: Fold) -> _Fit:
+    def _fit(self, fold: Rotation) -> _Fit:
         scorer = train(self.monitor, self.subject, [self.episodes[index] for index in fold.training], self.seed)
         if self._calibration:
             locking, peaks = self._calibration, peaks_in(scorer, self.subject, self._calibration)
