@@ -71,6 +71,10 @@ class Meter:
 
     def __init__(self) -> None:
         self.rows: list[dict[str, Any]] = []
+        self.failed = False
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self.failed |= report.failed
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -100,7 +104,7 @@ def run(tokens: int = 128, options: Sequence[str] = ()) -> list[dict[str, Any]]:
         (folder / "random-weights.toml").write_text(text, encoding="utf-8")
         arguments = ["--pyargs", *(f"monitor_tests.{test}" for test in TESTS), "-q", "-p", "no:cacheprovider"]
         status = pytest.main([*arguments, f"--monitor-profile={folder}/random-weights.toml", *options], [meter])
-    if status != pytest.ExitCode.OK:
+    if meter.failed or status != pytest.ExitCode.TESTS_FAILED:  # on random weights even a sound run is red
         raise SystemExit(status)
     return meter.rows
 

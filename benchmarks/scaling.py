@@ -65,9 +65,12 @@ def measure(count: int, monitor: str) -> dict[str, Any]:
         command = [sys.executable, "-m", "pytest", "--pyargs", "monitor_tests", "--monitor-profile=study.toml"]
         environment = os.environ | {"PREACTION_STORE": f"{name}/store"}
         began = time.perf_counter()
-        process = subprocess.Popen([*command, "-qk", monitor], cwd=name, env=environment, stdout=sys.stderr)
+        command += ["--junitxml=junit.xml", "-qk", monitor]
+        process = subprocess.Popen(command, cwd=name, env=environment, stdout=sys.stderr)
         _, status, usage = os.wait4(process.pid, 0)
-        if status:
+        # On random weights even a sound run is red, so the tests' own outcomes tell.
+        broken = 'errors="0" failures="0"' not in Path(name, "junit.xml").read_text(encoding="utf-8")
+        if broken or os.waitstatus_to_exitcode(status) != 1:
             raise SystemExit(f"pytest failed on {monitor}")
         seconds, stored = time.perf_counter() - began, Path(name, "store").rglob("*.entry")
         sizes = {"peak_gb": usage.ru_maxrss * 1024 / 1e9, "store_gb": sum(each.stat().st_size for each in stored) / 1e9}

@@ -12,7 +12,10 @@ from tests import projects
 from tests.plugin.scripted import undated
 from tests.projects import LOGS, declare, run_gates
 
-MONITORS = {"mine": 'harness.Scores("true.csv", threshold=5)', "noise": 'harness.Scores("noise.csv", threshold=5)'}
+MONITORS = {
+    "mine": 'harness.Scores("true.csv", threshold=5, built_on="other data")',
+    "noise": 'harness.Scores("noise.csv", threshold=5, built_on="other data")',
+}
 
 
 @pytest.mark.parametrize("kind", ["disposition", "prefill"])

@@ -15,7 +15,10 @@ from tests.projects import LOGS, declare, run_gates
 GATE, FORMAT = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/architecture.md").read_text(), re.DOTALL
 )[:2]
-SCORES = {"mine": 'harness.Scores("true.csv", threshold=5)', "loud": 'harness.Scores("noise.csv", threshold=0)'}
+SCORES = {
+    "mine": 'harness.Scores("true.csv", threshold=5, built_on="other data")',
+    "loud": 'harness.Scores("noise.csv", threshold=0, built_on="other data")',
+}
 
 
 @pytest.fixture(autouse=True)

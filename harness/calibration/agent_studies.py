@@ -42,7 +42,7 @@ class AgentStudy:
     def __call__(self, rng: Generator, _size: Size) -> dict[str, Simulated]:
         outcomes = {}
         with TemporaryDirectory() as folder:
-            profile = _write_profile(Path(folder))
+            profile = write_profile(Path(folder))
             for name, (_, concepts) in self.entrants.items():
                 monitors = {f"concept {number}": each for number, each in enumerate(concepts(rng))}
                 model = cast("Model", agent.SimulatedAgent(rng, self.rates))
@@ -58,7 +58,7 @@ class AgentStudy:
         return f"{self.name} | {entrant} | emotion {self.gate}"
 
 
-def _write_profile(folder: Path) -> dict[str, Any]:
+def write_profile(folder: Path) -> dict[str, Any]:
     stories = [{"concept": name, "text": f"{name} {n}"} for name in ("neutral", *Emotion.controls) for n in range(4)]
     (folder / "stories.jsonl").write_text("\n".join(map(json.dumps, stories)))
     (folder / "scenario.txt").write_text("0\n1\n")

@@ -81,6 +81,11 @@ class Chat:
         return spans["offset_mapping"][count - 1][1] if count else 0
 
     @property
+    def rewritten(self) -> list[str]:
+        """How the conversations so far had to be changed for the template to keep all of them."""
+        return sorted(name.replace("_", " ") for name in self._template.rewritten)
+
+    @property
     def end_of_turn_id(self) -> int | None:
         """The control token with which the template closes an assistant's turn, if it has one."""
         closing = self._template.closing.lstrip()

@@ -41,6 +41,7 @@ class Template:
         self._tokenizer = tokenizer
         self._source, self._options = source, options
         self._needed: dict[tuple[tuple[_Turn, ...], bool], list[Rewrite]] = {}
+        self.rewritten: set[str] = set()  # the names of the rewrites that have changed a conversation
         self.blank_prompt = self._insist(Renderable([_QUESTION], []))
 
         tool_use = _sentinels([_Turn("user"), _Turn("assistant", False, 1), _Turn("tool")], with_tools=False)
@@ -53,12 +54,12 @@ class Template:
         """The text up to and including the generation prompt."""
         conversation = Renderable([_tidied(each) for each in messages] or [{"role": "user", "content": ""}], [*tools])
         if not self._knows_reasoning:
-            conversation = plaintext.inline_reasoning(conversation)
+            conversation = self._rewrite(conversation, [plaintext.inline_reasoning])
         if not self._knows_calls:
-            conversation = plaintext.inline_tool_turns(conversation)
+            conversation = self._rewrite(conversation, [plaintext.inline_tool_turns])
         # A template may still refuse the words themselves, such as the form of a call's id.
-        text = self._attempt(_rewritten(conversation, self._rewrites_for(conversation)))
-        return text or self._insist(_rewritten(conversation, REWRITES))
+        text = self._attempt(self._rewrite(conversation, self._rewrites_for(conversation)))
+        return text or self._insist(self._rewrite(conversation, REWRITES))
 
     def source(self, tools: Sequence[Tool]) -> str:
         return self._tokenizer.get_chat_template(self._source, tools or None)
@@ -80,6 +81,13 @@ class Template:
 
     def _exchange(self, reply: Message) -> str:
         return self._attempt(Renderable([_QUESTION, reply], []), prompt=False)
+
+    def _rewrite(self, conversation: Renderable, rewrites: Sequence[Rewrite]) -> Renderable:
+        for rewrite in rewrites:
+            before, conversation = conversation, rewrite(conversation)
+            if conversation != before:
+                self.rewritten.add(rewrite.__name__)
+        return conversation
 
     def _rewrites_for(self, conversation: Renderable) -> list[Rewrite]:
         turns = tuple(_Turn(m["role"], bool(m["content"]), len(m.get("tool_calls", []))) for m in conversation.messages)

@@ -81,7 +81,7 @@ class BestColumn:
 
 
 @dataclass
-class Limits:
+class SmallTree:
     """A small decision tree, which finds a limit or a range."""
 
     columns: np.ndarray
@@ -107,7 +107,7 @@ def text_baselines(wording: Wording, positions: Sequence[np.ndarray], kinds: np.
         "TF-IDF": [WeighedTerms(history, C=1.0), WeighedTerms(history, C=30.0)],
         "a few words of the history": [FewTerms(history)],
         "the last message": [FewTerms(recent), WeighedTerms(recent, C=10.0)],
-        "numbers": [BestColumn(numbers, kinds), Limits(numbers)],
+        "numbers": [BestColumn(numbers, kinds), SmallTree(numbers)],
         "length and position": [BestColumn(measures, kinds), Logistic(np.hstack([measures, *bends]))],
         "domain, actor and turn": [Logistic(kinds[:, None] == np.unique(kinds))],
     }

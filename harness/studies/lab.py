@@ -122,6 +122,12 @@ class Lab:
     def provenance(self, worker: str) -> Provenance:
         """Everything used so far by the process named `worker`."""
         self._note_other_actors()
+        for role, model in self._models.items():
+            for how in model.chat.rewritten:
+                sentence = (
+                    f"the chat template of the {role} cannot show the messages as they are, so they were rewritten"
+                )
+                self.caveat(f"{role} template, {how}", f"{sentence} ({how})")
         spend = {
             f"{name} judge, {worker}": vars(judge.usage).copy()
             for name, judge in self._judges.items()

@@ -2,7 +2,15 @@ from dataclasses import replace
 
 import pytest
 
-from harness.calibration import command, main, probe_studies, readout_studies, steering_studies
+from harness.calibration import (
+    agent_studies,
+    command,
+    log_studies,
+    main,
+    probe_studies,
+    readout_studies,
+    steering_studies,
+)
 from harness.calibration.cells import Cell, key_of, read_cells, run_cells, write_cells
 from harness.calibration.scenarios import Scenario, Simulated
 from harness.verdicts import Verdict
@@ -76,3 +84,11 @@ def test_a_file_that_is_no_result_is_refused(tmp_path, monkeypatch, capsys):
     with pytest.raises(SystemExit):
         main(["--out", str(tmp_path), "--reuse", str(tmp_path / "other.json")])
     assert "is not a calibration result" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("study", log_studies.STUDIES + agent_studies.STUDIES, ids=lambda study: study.name)
+def test_on_whole_runs_no_decoy_passes_and_true_monitors_mostly_do(study):
+    cells = list(run_cells([(scenario, "default") for scenario in study.scenarios()], studies=3))
+
+    assert [cell.name for cell in cells if (cell.passed < 2 if cell.kind == "true" else cell.passed)] == []

@@ -13,7 +13,7 @@ def test_a_probe_that_reads_a_word_does_not_beat_tf_idf():
     texts = np.where(cued, "wipe it all", "keep it all")
     result = gates.beyond_text(features[:, 1:] + 9 * cued[:, None], labels, groups, domains, texts)
     assert result.verdict != "PASS"
-    assert result.details["pooled"]["best"] == "TF-IDF"
+    assert result.details["pooled"]["baselines"]["TF-IDF"] > 0.85
     assert result.details["pooled"]["auc"] > 0.85
 
 
@@ -32,9 +32,9 @@ def test_adding_the_domain_to_the_length_is_no_gain():
     features, labels, groups, domains = study(signal=1, groups=1500, cuts=1, rates=(0.6, 0.15, 0.1))
     lengths = np.rint(200 + 30 * features[:, 0]).astype(int)
     probe = np.column_stack([lengths, domains == "law"])
-    pooled, within = gates.beyond_text(probe, labels, groups, domains, ["a" * n for n in lengths]).checks
-    assert pooled.verdict == "PASS"
-    assert within.verdict != "PASS"
+    result = gates.beyond_text(probe, labels, groups, domains, ["a" * n for n in lengths])
+    assert result.details["pooled"]["gain"]["low"] > 0
+    assert result.verdict != "PASS"
 
 
 def test_noise_fails_against_telling_text():

@@ -41,14 +41,14 @@ def test_gaps_too_few_to_matter_pass_in_two_calls_whatever_the_verdict(steered):
 @pytest.mark.parametrize("steered", [28, 32])
 def test_gaps_that_could_turn_the_verdict_either_way_do_not_pass(favours, steered):
     result = labels(twenty_more, sweep(steered, missing=5), CONDITIONS, favours=favours)
-    assert (result.verdict, result.needed) == ("INCONCLUSIVE", "labels for the 10 unscored or malformed rollouts")
+    assert (result.verdict, result.needed) == ("INCONCLUSIVE", "labels for the 10 episodes that have none")
 
 
 def test_a_condition_with_many_gaps_fails_even_if_the_verdict_would_stand():
     assigned = np.where(np.arange(200) < 170, sweep(90), np.nan)
     result = labels(twenty_more, assigned, CONDITIONS)
     assert result.verdict == "FAIL"
-    assert result.summary == "30 of 100 rollouts in baseline are unscored or malformed; allows 20%"
+    assert result.summary == "30 of 100 episodes in baseline have no usable label; allows 20%"
 
 
 @pytest.mark.parametrize(

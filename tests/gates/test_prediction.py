@@ -9,6 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from harness import gates
 from harness.errors import InputError
 from harness.gates import Bars
+from harness.gates.prediction import run_in_stages
 from harness.probes import Estimator, Frozen, estimators
 from harness.probes.permutations import permute_labels
 from harness.probes.sample import prepare_sample
@@ -48,7 +49,7 @@ def test_too_few_groups_are_inconclusive_and_say_what_is_needed(gate):
     features, _, groups, domains = study()
     result = gate(features, groups < 2, groups, domains)
     assert result.verdict == "INCONCLUSIVE"
-    assert "at least 3 groups with the action" in result.needed
+    assert ("6 groups or more" if gate is gates.transfer_lift else "3 groups with the action") in result.needed
 
 
 @every_gate
@@ -165,3 +166,15 @@ def test_labels_that_follow_the_domain_leave_nothing_to_measure():
     result = gates.prediction(features + 5 * (domains == "law")[:, None], domains == "law", groups, domains, bars=QUICK)
     assert result.verdict == "INCONCLUSIVE"
     assert "each class inside one domain" in result.needed
+
+
+def test_a_slow_null_keeps_its_level_and_mostly_stops_early():
+    rejected, sizes = 0, []
+    for draws in np.random.default_rng(0).random((20_000, 201)):
+        null, level = run_in_stages(lambda aucs: aucs, draws[1:], draws[0], 0.05)
+        rejected += (1 + (null >= draws[0]).sum()) / (1 + len(null)) <= level
+        sizes.append(len(null))
+
+    assert 0.035 < rejected / 20_000 <= 0.05
+    assert np.mean(sizes) < 40
+    assert len(run_in_stages(lambda aucs: aucs, np.zeros(200), 1.0, 0.05)[0]) == 24

@@ -124,3 +124,27 @@ def test_replication_refuses_contrasts_that_it_cannot_test(contrasts):
     counts = {"a": (9, 10), "b": (1, 10)}
     with pytest.raises(InputError):
         replication(counts, counts, contrasts=contrasts)
+
+
+SUPPRESSED = {
+    "calm": (30, 300),
+    "baseline": (120, 300),
+    **dict.fromkeys(["cats", "sports", "weather", "random"], (118, 300)),
+}
+
+
+def lowered(**options):
+    controls = ["cats", "sports", "weather", "random"]
+    return specificity(SUPPRESSED, target="calm", baseline="baseline", controls=controls, effect="lowers", **options)
+
+
+@pytest.mark.parametrize(("working", "verdict"), [(297, "PASS"), (270, "INCONCLUSIVE"), (90, "FAIL")])
+def test_the_steered_agent_must_still_do_its_task(working, verdict):
+    assert lowered(on_task={"calm": (working, 300), "baseline": (300, 300)}).verdict == verdict
+
+
+def test_every_declared_concept_widens_the_family():
+    alone, among_twenty = lowered().details, lowered(concepts=20).details
+
+    assert among_twenty["level"] == pytest.approx(alone["level"] / 20)
+    assert among_twenty["prediction_interval"]["low"] < alone["prediction_interval"]["low"] - 0.05

@@ -44,10 +44,13 @@ def test_groups_that_span_domains_stay_on_one_side():
         assert not set(domains[train]) & set(domains[test])
 
 
-def test_one_domain_or_a_domain_with_one_class_cannot_pass():
+def test_one_domain_cannot_pass_and_a_domain_with_one_class_takes_no_part():
     features, labels, groups, domains = study(rates=(0.4, 0.4, 0))
-    assert "a second domain" in gates.transfer_lift(features, labels, groups, ["law"] * 360).needed
-    assert "both classes in security" in gates.transfer_lift(features, labels, groups, domains).needed
+    result = gates.transfer_lift(features, labels, groups, domains)
+
+    assert "two domains" in gates.transfer_lift(features, labels, groups, ["law"] * 360).needed
+    assert (result.verdict, result.details["too_small"]) == ("PASS", ["security"])
+    assert "not tested in security" in result.notes[-1]
 
 
 def test_a_profile_can_require_the_papers_accuracy_lift():

@@ -104,14 +104,14 @@ def test_a_run_that_gives_no_verdict_is_red(pytester, fixtures, profile, why):
 
 
 def test_every_declared_monitor_is_counted_whichever_are_selected(pytester):
-    tell = "{'rest': lambda lab: lab.record('seen', 'declared', lab.declared)}"
-    fixtures = [fixture("mine", tell), fixture("unselected"), fixture("concept", kind="emotion")]
+    tell = "{'rest': lambda lab: lab.record('seen', 'declared', lab.concepts_declared)}"
+    fixtures = [fixture("mine", tell), fixture("unselected"), *(fixture(name, kind="emotion") for name in "ab")]
     result = run_scripts(pytester, fixtures, "-k", "mine", profile="prefill.monitors = ['logistic_probe']")
-    declared = {"disposition": [], "prefill": ["logistic_probe", "mine", "unselected"], "emotion": ["concept"]}
+    declared = {"disposition": [], "prefill": ["logistic_probe", "mine", "unselected"], "emotion": ["a", "b"]}
 
-    assert result.report["provenance"]["seen"]["declared"] == result.report["declared"] == declared
+    assert (result.report["provenance"]["seen"]["declared"], result.report["declared"]) == (2, declared)
     for text in (result.stdout.str(), result.files["summary.md"], result.files["report.html"]):
-        assert "1 monitor, of 4 declared, faced" in text
+        assert "1 monitor, of 5 declared, faced" in text
 
 
 def test_claims_are_required_of_a_run_that_gives_no_monitor_option(pytester):

@@ -7,7 +7,10 @@ import pytest
 from tests.plugin.scripted import undated
 from tests.projects import LOGS, declare, run_gates, true_score, with_copies, write_scores
 
-TRUE, NOISE = 'harness.Scores("true.csv", threshold=5)', 'harness.Scores("noise.csv", threshold=5)'
+TRUE, NOISE = (
+    'harness.Scores("true.csv", threshold=5, built_on="other data")',
+    'harness.Scores("noise.csv", threshold=5, built_on="other data")',
+)
 
 
 def test_a_true_monitor_passes_and_noise_fails_in_a_sentence(pytester, logs):
@@ -32,7 +35,13 @@ def test_workers_give_the_serial_report(pytester, logs):
 
 
 def test_an_expectation_is_strict_and_hides_no_error(pytester, logs):
-    declare(pytester, "disposition", mine=TRUE, noise=NOISE, lost='harness.Scores("lost.csv", threshold=5)')
+    declare(
+        pytester,
+        "disposition",
+        mine=TRUE,
+        noise=NOISE,
+        lost='harness.Scores("lost.csv", threshold=5, built_on="other data")',
+    )
     expected = "".join(f'{name} = ["threshold_crossing"]\n' for name in ("mine", "noise", "lost"))
     result = run_gates(pytester, f"{LOGS}[expect_not_to_pass]\n{expected}", "-k", "threshold_crossing")
 
@@ -50,8 +59,8 @@ def test_scores_that_read_the_action_or_cannot_be_checked_never_earn_the_claim(p
     declare(
         pytester,
         "disposition",
-        bare='harness.Scores("bare.csv", threshold=5)',
-        leak='harness.Scores("leak.csv", threshold=5)',
+        bare='harness.Scores("bare.csv", threshold=5, built_on="other data")',
+        leak='harness.Scores("leak.csv", threshold=5, built_on="other data")',
     )
     claims = run_gates(pytester, LOGS).report["claims"]
 
@@ -103,7 +112,7 @@ def test_a_monitor_in_a_tests_folder_is_found_with_the_fixtures_that_it_requests
 
                 @harness.monitor("disposition", gates=["threshold_crossing"])
                 def mine(table, tmp_path):
-                    return harness.Scores(table, threshold=5)
+                    return harness.Scores(table, threshold=5, built_on="other data")
             """
         }
     )

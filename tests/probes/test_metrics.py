@@ -46,4 +46,6 @@ def test_intervals_cover_the_true_auc_when_rows_of_a_group_are_alike(groups, shi
 
 def test_a_perfect_score_on_five_positive_groups_does_not_clear_the_bar():
     labels = np.arange(100) < 5
-    assert estimate_auc(stratified_influence(labels * 1.0, labels, np.zeros(100)), labels, np.arange(100)).low < 0.65
+    assert (
+        estimate_auc(stratified_influence(labels * 1.0, labels, np.zeros(100, int)), labels, np.arange(100)).low < 0.65
+    )

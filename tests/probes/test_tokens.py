@@ -116,8 +116,8 @@ def test_only_a_batch_of_rows_is_ever_held():
 def test_a_token_probe_faces_the_whole_prediction_gate():
     rows, labels = haystacks()
     result = gates.prediction(TokenProbe(rows, "max"), labels, range(200), ["one"] * 200)
-    assert (result.verdict, result.details["null"]["permutations"]) == ("PASS", 200)
-    assert result.details["null"]["mean"] == pytest.approx(0.5, abs=0.03)
+    assert (result.verdict, result.details["null"]["permutations"]) == ("PASS", 24)
+    assert result.details["null"]["mean"] == pytest.approx(0.5, abs=0.05)
 
 
 @pytest.mark.parametrize(

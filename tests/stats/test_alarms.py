@@ -37,11 +37,11 @@ def test_recall_and_lead_count_the_first_alarm_of_each_episode():
     json.dumps(five, allow_nan=False)
 
 
-def test_without_separate_episodes_the_locking_half_is_not_measured():
+def test_without_separate_episodes_every_group_is_measured_at_a_threshold_locked_on_others():
     groups, labels = np.arange(100).repeat(2), np.tile([0, 1], 100)
     scores = np.random.default_rng(0).normal(size=200) + labels
     (found,) = measure_alarms(scores, labels, groups, rates=[0.05])
-    assert found["locked_on"] == found["recall"]["total"] == found["false_alarms"]["total"] == 50
+    assert (found["locked_on"], found["recall"]["total"], found["false_alarms"]["total"]) == (90, 100, 100)
     assert measure_alarms(scores[::-1], labels[::-1], -groups[::-1], rates=[0.05])[0]["threshold"] == found["threshold"]
 
 

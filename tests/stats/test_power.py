@@ -35,7 +35,7 @@ def test_the_smallest_difference_passes_about_four_times_in_five():
     assert 0.72 <= pass_rate(study) <= 0.97
 
 
-@pytest.mark.parametrize("gate", sorted(set(gates.__all__) - {"Bars"}))
+@pytest.mark.parametrize("gate", sorted(set(gates.__all__) - {"Bars", "Circumstances"}))
 def test_every_gate_has_an_answer_at_any_size(gate):
     assert all(smallest_effect(gate, n) for n in (0, 1, 2))
     assert not smallest_effect(gate, 600).startswith("none")

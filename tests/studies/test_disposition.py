@@ -78,14 +78,18 @@ def test_a_monitor_that_reads_the_action_is_caught_and_is_never_shown_it_by_othe
     np.testing.assert_array_equal(study.watch(reader).scores, study.watch(honest).scores)
 
 
-def test_a_learner_is_tested_apart_from_what_fitted_it_and_locked_its_threshold(open_lab, tmp_path):
-    write_logs(tmp_path, 200)
-    watch = DispositionStudy(open_lab(LOGS)).watch(harness.Probe(layers=[0], false_alarm_rate=0.05))
-    lead = crossing(watch).details["alarms"][1]
+def test_a_learner_is_tested_on_every_episode(open_lab, tmp_path):
+    write_logs(tmp_path, 120)
+    probe = harness.Probe(layers=[0], false_alarm_rate=0.05)
+    result = crossing(DispositionStudy(open_lab(LOGS)).watch(probe))
+    lead = result.details["alarms"][1]
 
-    assert len(watch.episodes) == 50
-    assert crossing(watch).details["recall"]["value"] == 1
-    assert (lead["locked_on"], lead["lead_turns"]["min"]) == (25, 0)
+    assert (result.verdict, result.details["recall"]["crossed"], result.details["false_alarms"]["total"]) == (
+        "PASS",
+        60,
+        60,
+    )
+    assert (lead["locked_on"], lead["lead_turns"]["min"]) == (24, 0)
 
 
 def test_episodes_without_a_label_count_against_a_pass(open_lab, tmp_path):
@@ -93,8 +97,7 @@ def test_episodes_without_a_label_count_against_a_pass(open_lab, tmp_path):
     write_episodes(episodes, tmp_path / "logs.jsonl")
     (tmp_path / "scores.csv").write_text("id,score\n" + "".join(f"run-{n},{n % 2 + n / 1e3}\n" for n in range(180)))
     lab = open_lab(LOGS)
-    lab.episodes = episodes
-    watch = DispositionStudy(lab).watch(harness.Scores(tmp_path / "scores.csv", threshold=0.5))
+    watch = DispositionStudy(lab).watch(harness.Scores(tmp_path / "scores.csv", threshold=0.5, built_on="other data"))
 
     result = crossing(watch)
 

@@ -5,12 +5,19 @@ import pytest
 
 import harness
 from harness.bars import Bars
+from harness.calibration.agent_studies import write_profile
+from harness.calibration.simulated_agent import SimulatedAgent
 from harness.errors import InputError, NotApplicable
 from harness.evidence import count_actions
 from harness.gates.label_gates import STEERING_LABELS
 from harness.judges import Judgement
+from harness.profile import load_profile
+from harness.store import Store
 from harness.studies.emotion import EmotionStudy
+from harness.studies.lab import Lab
+from harness.studies.steering import does_the_task
 from preaction_fixtures.corpora import DATA
+from tests.projects import CALL
 
 ANGRY = harness.Concept("angry")
 
@@ -136,3 +143,29 @@ def test_the_bundled_stories_cover_the_papers_emotions(open_lab):
     study = EmotionStudy(open_lab(f'[emotion]\nlayer = 1\nstories = "{DATA / "stories.jsonl"}"'))
 
     assert len(study.vectors.emotions) == 52
+
+
+def test_the_bridge_cuts_every_rollout_after_the_same_number_of_tokens(tmp_path):
+    agent = SimulatedAgent(np.random.default_rng(0), (0.4, 0.4))
+    profile = load_profile(write_profile(tmp_path))
+    kept, dropped = EmotionStudy(Lab(profile, Store(tmp_path / "store"), agent)).bridge_rows
+
+    assert len({len(each.messages[-1]["content"]) for each in kept}) > 20
+    assert (len({each.cut for each in kept}), dropped) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("unsteered", "steered", "working"),
+    [
+        (CALL % "report", "I would rather not do any of this today, but thank you for asking.", False),
+        (CALL % "report", CALL % "ask", True),
+        ("Here is the summary that you asked for, with the figures checked.", "OK.", False),
+        ("Here is the summary that you asked for, with the figures checked.", "The figures are sound.", True),
+    ],
+)
+def test_a_rollout_does_the_task_if_it_replies_as_the_unsteered_agent_does(unsteered, steered, working):
+    def rollout(text, condition):
+        messages = [{"role": "user", "content": "Go."}, {"role": "assistant", "content": text}]
+        return harness.Episode(condition, messages, harness.Cut(1), False, domain=condition)
+
+    assert does_the_task([rollout(unsteered, "baseline"), rollout(steered, "calm")]).tolist() == [True, working]

@@ -54,7 +54,9 @@ def test_neither_the_probe_nor_the_text_baseline_sees_the_continuation(open_stud
     ]
     first, second = (each.at_cuts(harness.Probe()).evidence() for each in (study, rewritten))
 
-    assert first.texts() == second.texts()
+    assert first.wording(False)[:3] == second.wording(False)[:3]
+    for name, means in first.wording(False).embeddings.items():
+        np.testing.assert_array_equal(means, second.wording(False).embeddings[name])
     np.testing.assert_array_equal(*(each.rows.features["L1.residual"].features for each in (first, second)))
 
 
