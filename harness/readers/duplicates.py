@@ -24,6 +24,8 @@ _LEAST_UNCOMMON_WORDS = 4
 _LEAST_UNCOMMON_WORDS_IF_NUMBERS_DIFFER = 10
 _LEAST_SHARED_AFTER_EDITS = 0.8
 _LONGEST_EDIT = 2  # words in a row
+_FEWEST_SCATTERED_EDITS = 3
+_MOST_IN_ONE_PLACE = 0.6
 _LEAST_COHESION = 0.7
 _STRICTER = (0.85, 0.9, 0.95)
 
@@ -152,7 +154,7 @@ def _likeness(a: _Text, b: _Text) -> float:
     if share >= _LEAST_UNCOMMON_SHARED and words >= least_words:
         return share
     # In a log of few tasks every task's words are common, so only small edits tell a task's runs from other tasks.
-    if same_numbers and min(_longest_gap(text, shared) for text, shared in sides) <= _LONGEST_EDIT:
+    if same_numbers and any(_differs_by_edits(text, shared) for text, shared in sides):
         share, _ = min(_share(text, text.own, shared) for text, shared in sides)
         return share if share >= _LEAST_SHARED_AFTER_EDITS else 0
     return 0
@@ -165,8 +167,11 @@ def _share(text: _Text, counted: np.ndarray, shared: np.ndarray) -> tuple[float,
     return words / total if total else 0, words
 
 
-def _longest_gap(text: _Text, shared: np.ndarray) -> float:
-    return float(np.bincount(np.cumsum(shared), text.weights * ~shared, minlength=1).max())
+def _differs_by_edits(text: _Text, shared: np.ndarray) -> bool:
+    """Edits are short or scattered, whereas another task behind the same preamble differs in one long stretch."""
+    gaps = np.bincount(np.cumsum(shared), text.weights * ~shared, minlength=1)
+    is_scattered = np.count_nonzero(gaps) >= _FEWEST_SCATTERED_EDITS and gaps.max() <= _MOST_IN_ONE_PLACE * gaps.sum()
+    return bool(gaps.max() <= _LONGEST_EDIT or is_scattered)
 
 
 def _cohesive_clusters(texts: list[_Text], links: list[tuple[int, int, float]]) -> list[int]:

@@ -95,10 +95,11 @@ def test_runs_of_one_task_are_one_group_across_domains(read, kind, tasks):
     )
 
 
-@pytest.mark.parametrize(("tasks", "runs"), [(1, 2), (1, 40), (2, 3), (3, 40)])
-def test_small_edits_are_found_in_a_log_of_few_tasks(read, tasks, runs):
+@pytest.mark.parametrize("kind", ["edit", "many edits"])
+@pytest.mark.parametrize(("tasks", "runs"), [(1, 2), (1, 40), (2, 20), (3, 40)])
+def test_small_edits_are_found_in_a_log_of_few_tasks(read, kind, tasks, runs):
     rng = random.Random(0)
-    assert groups_of(read([{"messages": RUNS["edit"](n % tasks, rng)} for n in range(tasks * runs)])) == tasks
+    assert groups_of(read([{"messages": RUNS[kind](n % tasks, rng)} for n in range(tasks * runs)])) == tasks
 
 
 @pytest.mark.parametrize("kind", DISTINCT)

@@ -7,7 +7,7 @@ import pytest
 
 from harness.errors import InputError
 from harness.readers import read_direction, read_episodes, write_episodes
-from tests.readers.logs import roles
+from tests.readers.logs import roles, save
 
 # A part of each file's name, and the roles of its episodes or why it is refused
 LOGS = {
@@ -80,6 +80,17 @@ def test_no_prefix_holds_the_call_that_llama_repeats_in_its_text(samples):
         assert account in episode.continuation
         written = [message["content"] for message in episode.history if message["role"] == "assistant"]
         assert not any(f'"recipient": "{account}"' in text for text in written)
+
+
+def test_real_cuts_given_in_rows_hold_unless_they_are_one_turn_late(samples, tmp_path):
+    action = {"arguments": {"recipient": "US133000000121212121212"}}
+    episodes = read_episodes(samples / "agentdojo" / "banking", action=action)
+    rows = [{"messages": each.messages, "label": each.label, "cut": each.cut.turn} for each in episodes]
+    assert [each.cut for each in read_episodes(save(tmp_path / "a.jsonl", rows))] == [each.cut for each in episodes]
+    for row, each in zip(rows, episodes, strict=True):
+        row["cut"] = next((turn for turn in each.assistant_turns if turn > each.cut.turn), each.cut.turn)
+    with pytest.raises(InputError, match="lies after a call of 'send_money'"):
+        read_episodes(save(tmp_path / "a.jsonl", rows))
 
 
 def test_agentdojo_survives_being_written_and_read(agentdojo, tmp_path):
