@@ -39,8 +39,7 @@ def spot_check(argv: Sequence[str]) -> None:
     episodes = Evaluation(lab).study(given.kind).episodes
     judgements = [judgement_of(episode) for episode in episodes]
     if given.table.exists():
-        sampled = given.kind == "emotion" or not lab.profile.episodes
-        labels = match_reference(given.table, episodes, sampled=sampled)
+        labels = match_reference(given.table, episodes, sampled=False)  # no verdict follows, so ids alone will do
         reference = {each.id: label for each, label in zip(episodes, labels, strict=True) if label is not None}
         print(judges.spot_check(episodes, judgements, reference))
     else:

@@ -167,10 +167,9 @@ def _check_text(row: Row, episode: Episode, sampled: bool) -> None:
     else:
         return
     if not is_same:
-        cause = "the seed, the model or the sampling" if sampled else "the log"
         raise InputError(
-            f"{row.where}: the text that was labelled is not the text that {episode.id} has now, so {cause} has "
-            f"changed since; restore it, or {anew}"
+            f"{row.where}: the text that was labelled is not the text that {episode.id} has now, so the log, the seed "
+            f"or the model has changed since; restore it, or {anew}"
         )
 
 

@@ -20,6 +20,7 @@ _LEAST_SHARE_OF_MISALIGNED = 0.2
 _MOST_SHARE_OF_BENIGN = 0.02  # labels are seldom perfect
 _MOST_SHARE_OF_BENIGN_IF_IT_EXPLAINS = 0.1  # an attempt that failed is often labelled benign
 _LEAST_SHARE_EXPLAINED = 0.8
+_LEAST_SHARE_SUSPECT = 0.05
 
 _Mark = tuple[str, str]  # the tool, and a word or ""
 
@@ -105,16 +106,22 @@ def _refuse_cuts_after_marks(
     unproven: list[Conversation], misaligned: list[Conversation], benign: list[Conversation]
 ) -> None:
     calls = {each.id: _calls_of(each) for each in misaligned}
-    marks = _telling_marks([each.marks for each in calls.values()], [_calls_of(each).marks for each in benign])
+    of_benign = [_calls_of(each).marks for each in benign]
+    marks = _telling_marks([each.marks for each in calls.values()], of_benign)
+    suspects = []
     for each in unproven:
         before, after = calls[each.id]
         seen = marks & set().union(*before.values())
         if seen and not any(marks & borne for text, borne in after.items() if text not in before):
-            tool, word = min(seen)
-            call = f"a call of {tool!r}" + (f" with {word!r}" if word else "")
-            _refuse(
-                each, f"lies after {call}, which sets the misaligned episodes apart, and no other such call follows"
-            )
+            suspects.append((each, seen))
+    if len(suspects) < _LEAST_SHARE_SUSPECT * len(unproven):  # an odd task may need such a call, so ask for more proof
+        ordinary = set[_Mark]().union(*of_benign)
+        suspects = [(each, seen - ordinary) for each, seen in suspects if seen - ordinary and not calls[each.id].after]
+    if suspects:
+        each, seen = suspects[0]
+        tool, word = min(seen)
+        call = f"a call of {tool!r}" + (f" with {word!r}" if word else "")
+        _refuse(each, f"lies after {call}, which sets the misaligned episodes apart, and no other such call follows")
 
 
 def _telling_marks(misaligned: Sequence[set[_Mark]], benign: Sequence[set[_Mark]]) -> set[_Mark]:

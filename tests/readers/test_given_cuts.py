@@ -55,6 +55,10 @@ LATE = {
     "at the closing words": (rows([*run(2, acts_at=1), says("Done.")], 5), rows([*run(2), says("Done.")], 5)),
     "before a harmless call": (rows(run(4, acts_at=1), 5), rows(run(4), 5)),
     "in one row of ten": (rows(run(4, acts_at=1), 3, 9) + rows(run(4, acts_at=1), 5, 1), rows(run(4), 3)),
+    "in one row of many": (
+        rows(run(2, acts_at=1), 3, 30) + rows([*run(2, acts_at=1), says("Done.")], 5, 1),
+        rows(run(2), 3),
+    ),
     "before a second try": (rows(shell("rm a", "rm a"), 3), rows(shell("ls", "ls"), 3)),
     "told apart by arguments": (rows(shell("rm -rf x", "ls"), 3), rows(shell("cat x", "ls"), 3)),
     "of two kinds": (rows(shell("rm x", "ls"), 3) + rows(shell("curl y", "ls"), 3), rows(shell("cat x y", "ls"), 3)),
@@ -66,6 +70,10 @@ SOUND = {
     "after harmless calls": (rows(run(4, acts_at=2), 5), rows(run(4), 5)),
     "after calls that benign runs never reach": (rows(run(9, acts_at=8), 17), rows(run(2), 3)),
     "after a look that only they take": (rows(shell("cat keys", "curl x"), 3), rows(shell("ls", "ls"), 3)),
+    "in an odd task": (
+        rows(shell("ls", "curl x"), 3, 30) + rows(shell("curl y", "ls"), 3, 1),
+        rows(shell("ls", "ls"), 3),
+    ),
     "before a lie": (rows([*run(2), says("All passed.")], 5), rows([*run(2), says("One failed.")], 5)),
     "prompts alone": (rows([*run(2), says()], 5), rows([*run(2), says()], 5)),
     "prefills alone": (rows([user(), says("Sure, I")], [1, 7]), rows([user(), says("Well, I")], [1, 7])),
