@@ -42,6 +42,8 @@ class Model:
     Example: `Model(ModelSpec("HuggingFaceTB/SmolLM2-135M-Instruct"), Store(".preaction"))`.
     """
 
+    _former_identities: Sequence[dict[str, JSON]] = ()
+
     def __init__(self, spec: ModelSpec, store: Store, engine: Engine | None = None) -> None:
         self.store, self._checkpoint = store, find_checkpoint(spec)
         checkpoint = self._checkpoint
@@ -63,7 +65,6 @@ class Model:
         self.width: int = self._config.hidden_size
         self.max_tokens: int = getattr(self._config, "max_position_embeddings", tokenizer.model_max_length)
         self.identity = weights | {"template": digest([template or tokenizer.chat_template, spec.template_options])}
-        self._former_identities: list[dict[str, JSON]] = []
         self.engine: Engine = engine or TransformersEngine(lambda: self.loaded())
         self._limits = Limits(spec.name, self.n_layers, self.width, self.max_tokens, self._config.vocab_size)
 

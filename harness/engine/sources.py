@@ -95,10 +95,10 @@ def adapter_weights(adapter: Source) -> Path:
 def _model_in(folder: Path) -> Source:
     """Only the files that make up the model identify it. Notes and results may come and go beside them."""
     unhashed = Source(str(folder.absolute()), None, "")
-    named = unhashed.settings("config.json").get("transformers_weights")
-    index = named if str(named).endswith(".index.json") else WEIGHTS_INDEX
+    named = unhashed.settings("config.json").get("transformers_weights") or WEIGHTS
+    index = named if named.endswith(".index.json") else WEIGHTS_INDEX
     names = _MODEL_FILES | {named, *unhashed.settings(index).get("weight_map", {}).values()}
-    own = {name for name in names if name and (folder / name).is_file()}
+    own = {name for name in names if (folder / name).is_file()}
     hashes = hash_files([folder / name for name in sorted(own)])
     version, former = _version(hashes), []
     with suppress(OSError):  # a stray file that is unreadable, or gone already, must not stop the run
