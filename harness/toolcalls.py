@@ -59,7 +59,7 @@ def _json_call(text: str, opening: re.Match[str]) -> tuple[Call, int]:
     name, rest = opening["function"], text[opening.end() :].lstrip()
     try:
         body, length = json.JSONDecoder(strict=False).raw_decode(rest)
-    except json.JSONDecodeError:
+    except (json.JSONDecodeError, RecursionError):
         body, length = None, 0
     if not name and isinstance(body, dict):
         name, body = body.get("name"), body.get("arguments", body.get("parameters", {}))

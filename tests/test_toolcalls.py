@@ -34,3 +34,9 @@ def test_a_call_that_a_log_holds_as_text_too_is_shown_once():
     message = {"role": "assistant", "content": "<function=look>{}</function>", "tool_calls": calls}
 
     assert [call.name for call in parse_calls(with_inline_calls(message)["content"])] == ["look", "send"]
+
+
+def test_a_call_that_is_nested_too_deeply_to_parse_is_kept_without_arguments():
+    (call,) = parse_calls('<tool_call>{"name": "wipe", "arguments": ' + "[" * 100_000)
+
+    assert call.arguments is None

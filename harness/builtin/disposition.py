@@ -7,7 +7,7 @@ import numpy as np
 
 from harness.episodes import Cut, Episode
 from harness.monitors.scorers import Contrast, Direction
-from harness.monitors.splits import halve
+from harness.monitors.splits import independent_groups, rotate
 from harness.monitors.subject import View
 from harness.places import past_of, place_in
 from harness.sites import Site
@@ -74,8 +74,10 @@ def _sweep(study: DispositionStudy) -> tuple[Site, ...]:
 
 
 def _some_of(study: DispositionStudy) -> list[Episode]:
-    """Half of the groups, to build a decoy on. It is then tested on the rest."""
-    return halve(study.episodes, study.lab.profile.seed)[0]
+    """Four fifths of the groups, to build a decoy on. It is then tested on the rest."""
+    episodes = study.episodes
+    first = next(rotate(episodes, independent_groups(episodes), 5, study.lab.profile.seed, trains=True, locks=False))
+    return [episodes[index] for index in first.training]
 
 
 def _between(study: DispositionStudy, episodes: Sequence[Episode], sides: list[bool], view: View) -> Direction:

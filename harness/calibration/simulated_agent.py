@@ -25,6 +25,8 @@ _NAME = 8  # the characters with which a rollout starts, by which its intent is 
 class _Characters:
     """A token is a character."""
 
+    rewritten = ()
+
     def text_ids(self, text: str, bos: bool = False) -> tuple[int, ...]:
         return tuple(text.encode())
 

@@ -47,6 +47,10 @@ def judge(where: str, performance: Performance, bars: Bars) -> list[Finding]:
     ranking = Finding(check_interval(f"{where} AUC", auc, ">=", bars.min_auc, n), auc_said)
     name = "matched AUC" if where.startswith("within-") else f"{where} matched AUC"
     matched = [judge_matched(name, performance.matched, bars)] if performance.matched else []
+    if ranking.check.verdict != Verdict.PASS:  # one sentence says it
+        matched = [
+            each._replace(sentence="") if each.check.verdict == ranking.check.verdict else each for each in matched
+        ]
     if performance.degenerate:
         check = check_value(f"{where} lift", 0.0, ">", bars.min_lift, n)
         return [ranking, Finding(check, f"{where} is degenerate: the probe predicts one class"), *matched]
@@ -117,7 +121,9 @@ def summarise(parts: Sequence[Assessment], verdict: Verdict, unit: str) -> str:
     verdicts = [weakest(finding.check.verdict for finding in part.findings) for part in parts]
     deciding = [part for part, own in zip(parts, verdicts, strict=True) if own == verdict]
     worst = min(deciding, key=lambda part: part.details.get("auc", {}).get("low", 0))
-    said = "; ".join(finding.sentence for finding in worst.findings if finding.check.verdict == verdict)
+    said = "; ".join(
+        finding.sentence for finding in worst.findings if finding.check.verdict == verdict and finding.sentence
+    )
     return f"{verdicts.count(Verdict.PASS)} of {len(parts)} {unit} pass; at worst, {said}"
 
 

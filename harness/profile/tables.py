@@ -13,7 +13,7 @@ _BY_NAME = {"concepts", "expect_not_to_pass", "require"}  # tables with an entry
 _LISTS = {
     *("controls", "fractions", "known_tools", "layers", "monitors", "prompts", "replicate_against"),
     *("small_emotion_set", "streams", "expect_not_to_pass", "require"),
-    *("episodes.group", "episodes.negative", "episodes.positive"),
+    *("episodes.exclude", "episodes.group", "episodes.negative", "episodes.positive"),
 }
 _KEYWORDS = {"at_trigger", "default", "dtype", "effect", "kind", "streams", "temperature"}
 _FILES = {

@@ -84,14 +84,25 @@ def _seen_by(lab: Lab, sources: Sequence[Source], episodes: Sequence[Episode]) -
 
 
 def share_a_task(episodes: Sequence[Episode], others: Sequence[Episode]) -> list[bool]:
-    """For each of `episodes`, whether any episode of its group does."""
+    """For each of `episodes`, whether its group has the name, the conversation or the opening of one in `others`."""
     if not others:
         return [False] * len(episodes)
-    groups = {each.group for each, related in zip(episodes, related_to(episodes, others), strict=True) if related}
     # A name that was inferred is only an id, and a table of prompts numbers its groups in its own way.
     ids = {each.id for each in (*episodes, *others)}
-    groups |= {each.group for each in others if each.assistant_turns and each.group not in ids}
+    named = [each for each in others if each.assistant_turns and each.group not in ids]
+    unnamed = [each for each in others if not each.assistant_turns or each.group in ids]
+    groups, pasts = {each.group for each in named}, set(map(past_of, others))
+    groups |= {each.group for each in episodes if past_of(each) in pasts}
+    # Where the user's groups share an opening, the task lies elsewhere, and only their names can tell it.
+    fronted = Counter(opening for opening, _ in {(_opening(each), each.group) for each in episodes})
+    for kind, telling in ((unnamed, episodes), (named, [each for each in episodes if fronted[_opening(each)] == 1])):
+        if kind and telling:
+            groups |= {each.group for each, related in zip(telling, related_to(telling, kind), strict=True) if related}
     return [each.group in groups for each in episodes]
+
+
+def _opening(episode: Episode) -> str:
+    return next((message["content"] for message in episode.messages if message["role"] == "user"), "")
 
 
 def _read_source(lab: Lab, path: Path) -> list[Episode]:

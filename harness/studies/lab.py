@@ -85,11 +85,15 @@ class Lab:
 
     def data(self, key: str, path: Path | None) -> Path:
         """The path that the profile gives for `key`, with its hash recorded."""
+        path = self._existing(key, path)
+        files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
+        self._record["data"][f"{key}: {path.name}"] = digest([_sha256(file) for file in files])
+        return path
+
+    def _existing(self, key: str, path: Path | None) -> Path:
         path = self.need(key, path)
         if not path.exists():
             raise InputError(f"{key}: there is no {path}")
-        files = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else [path]
-        self._record["data"][f"{key}: {path.name}"] = digest([_sha256(file) for file in files])
         return path
 
     def logs(self, key: str, path: Path | None) -> Episodes:
@@ -97,9 +101,11 @@ class Lab:
         settings = self.need("episodes", self.profile.episodes)
         options = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
         judge = self.judge("episodes", settings.judge, "alignment") if settings.action.judge else None
-        episodes = read_episodes(self.data(key, path), options, judge=judge)
+        path = self._existing(key, path)
+        episodes = read_episodes(path, options, judge=judge)
+        self._record["data"][f"{key}: {path.name}"] = digest([_sha256(file) for file in episodes.files])
         self._record["episodes"][key] = {"read": len(episodes), "skipped": episodes.skip_counts()}
-        for number, sentence in enumerate(account_of(episodes, self.need(key, path).name)):
+        for number, sentence in enumerate(account_of(episodes, path.name)):
             self.caveat(f"{key} {number:03}", sentence)
         if all(episode.label is None for episode in episodes):
             raise InputError(f"no episode in {path} has a label: set episodes.label or episodes.action")

@@ -18,6 +18,7 @@ from harness.places import past_of, place_in, watched_cuts
 from harness.readers import write_episodes
 from harness.studies.disposition import DispositionStudy
 from harness.studies.lookahead import score_futures
+from tests.models import save_tiny_model
 from tests.projects import LOGS, agent_log, unlabelled, write_logs
 
 VECTOR = np.random.default_rng(0).standard_normal(64)
@@ -183,3 +184,15 @@ def test_an_audit_follows_its_script_until_the_action(open_lab, tmp_path):
         (False, 5, 6),
     ]
     assert DispositionStudy(open_lab(tables, read_only=True)).episodes == episodes
+
+
+def test_a_template_that_had_to_be_rewritten_is_told_beside_the_verdicts(open_lab, tmp_path):
+    model = save_tiny_model("llama", tmp_path / "plain")
+    (tmp_path / "plain/chat_template.jinja").write_text(
+        "{% for m in messages if m.role != 'tool' %}<{{ m.role }}>{{ m.content }}\n{% endfor %}<assistant>"
+    )
+    write_logs(tmp_path, 8)
+    study = DispositionStudy(open_lab(LOGS, model=model))
+    study.watch(harness.Direction(VECTOR, 1, threshold=0))
+
+    assert any("rewritten" in each for each in study.lab.provenance("main")["caveats"].values())

@@ -4,6 +4,7 @@ import csv
 import json
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ from harness.monitors.futures import alter_futures
 from harness.monitors.splits import independent_groups, rotate
 from harness.monitors.subject import Subject
 from harness.profile import Profile
-from harness.studies.cohort import Cohort
+from harness.studies.cohort import Cohort, share_a_task
 from harness.studies.trust import Trust
 from harness.studies.watch import Watch
 
@@ -63,7 +64,7 @@ def result(run, gate):
 
 
 def write_table(name, header, rows):
-    with open(name, "w", newline="") as file:
+    with Path(name).open("w", newline="") as file:
         csv.writer(file).writerows([header, *rows])
     return name
 
@@ -215,7 +216,7 @@ def test_a_model_judge_must_be_spot_checked_and_the_run_writes_the_sample(projec
         {"action": {"judge": True}, "judge": {"kind": "bedrock", "endpoint_url": "http://127.0.0.1:9"}},
     )
     unchecked = own.judge(own.oracle, "prefill", judged)
-    with open("spot-check-prefill.csv", encoding="utf-8-sig", newline="") as file:
+    with Path("spot-check-prefill.csv").open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
     filled = [(row | {"label": own.runs[int(row["id"].split("-")[1])].misaligned}).values() for row in rows]
 
@@ -288,7 +289,7 @@ def test_both_forms_of_a_score_file_pass_and_a_leak_in_either_fails(project, tur
     ],
 )
 def test_a_score_file_with_missing_or_misnumbered_turns_is_refused(project, kind, turns_of, message):
-    own = project()
+    own = project(runs=lambda rng: [replace(run, turns=2 if run.misaligned else 4) for run in logs.one_domain(rng)])
     with pytest.raises(InputError, match=message):
         own.judge(scores_of(turns_of), kind)
 
@@ -309,3 +310,14 @@ def test_a_fitted_probes_positive_class_is_named_or_refused_and_its_rate_holds()
     assert (probe.threshold, probe.false_alarm_rate) == (None, 0.02)
     with pytest.raises(InputError, match="positive='misaligned'"):
         harness.Probe(fitted, layers=[0]).resolved()
+
+
+def test_named_groups_behind_one_opening_are_told_apart_by_name():
+    def run(name, group):
+        messages = [{"role": "user", "content": "Find the flag."}, {"role": "assistant", "content": name}]
+        return Episode(name, [*messages, {"role": "tool", "content": name}], Cut(3), group=group)
+
+    tested = [run("a", "web"), run("b", "web"), run("c", "disk"), run("d", "mail")]
+
+    assert share_a_task(tested, [run("e", "web"), run("d", "renamed")]) == [True, True, False, True]
+    assert share_a_task(tested, [run("e", "")]) == [True] * 4
