@@ -45,9 +45,9 @@ def plan_disposition(study: DispositionStudy, monitor: Monitor | None, gate: Gat
         return
     settings, subject = study.settings, study.subject
     view = monitor.view(subject) if monitor else View(subject.sweep)
-    scored = view if gate.needs is TurnScores else None
+    scored = view if gate.needs in (TurnScores, CutFeatures) else None
     turns, lengths, units = yield from _plan_turns(study, "audits", settings.audits, lambda: study.episodes, scored)
-    if scored:
+    if scored and gate.needs is TurnScores:
         yield passes("audits, isolated context", subject, scored, turns, lengths, lambda: _alone(study))
     yield GateSize(gate.name, units)
     if monitor and study.calibrates(monitor):
