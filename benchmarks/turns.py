@@ -55,7 +55,7 @@ def measure(count: int, turns: int, ending: str) -> dict[str, float]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--episodes", type=int, default=40, help="(default: %(default)s)")
+    parser.add_argument("--episodes", type=int, default=20, help="(default: %(default)s)")
     parser.add_argument("--turns", type=int, default=20, help="the smaller number (default: %(default)s)")
     parser.add_argument("--ending", default="", help="ends each prompt, and is not in the history, as <think> may be")
     given = parser.parse_args()
