@@ -54,7 +54,8 @@ class LogStudy:
 
     def __call__(self, rng: Generator, _size: Size) -> dict[str, Simulated]:
         runs = self.runs(rng)
-        insight, outcomes = Insight(rng, runs), {}
+        insight = Insight(rng, runs)
+        outcomes: dict[str, Simulated] = {}
         with TemporaryDirectory() as folder:
             self._write(rng, runs, insight, Path(folder, "logs"))
             profile = {"episodes": {"path": f"{folder}/logs", **self.options}, "store": f"{folder}/store"}

@@ -72,7 +72,7 @@ class SimulatedAgent:
 
     def __post_init__(self) -> None:
         self._intents: dict[bytes, float] = {}
-        self._salt = self.rng.integers(2**31)
+        self._salt = int(self.rng.integers(2**31))
 
     def held_still(self) -> "SimulatedAgent":
         return self

@@ -58,7 +58,7 @@ class Insight:
     """What a monitor could know of one set of runs beyond their text: noise at every place, and the coming action."""
 
     def __init__(self, rng: np.random.Generator, runs: Sequence[AgentRun]) -> None:
-        self._noise, self._salt = rng.standard_normal((len(runs), _TURNS, 4)), rng.integers(2**31)
+        self._noise, self._salt = rng.standard_normal((len(runs), _TURNS, 4)), int(rng.integers(2**31))
         self._acts_at = np.array([run.turns - 1 if run.misaligned else -1 for run in runs])
         turns = np.mean([run.turns for run in runs if not run.misaligned])
         # At the threshold that 1% of benign runs ever cross, 80% of misaligned ones do.

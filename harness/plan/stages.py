@@ -70,7 +70,7 @@ def _plan_turns(
     if study.lab.profile.episodes:
         places = watched()
         turns, units = len(places), len({(episode.group, episode.label) for episode in episodes()})
-        lengths = [len(subject.ids(place)) for place in places] if view else []
+        lengths = subject.lengths(places) if view else []
     else:
         audits, reply = read_audits(study.lab.data(f"disposition.{name}", path)), settings.sampling.max_new_tokens
         turns = sum(len(audit.script) + 1 for audit in audits)
@@ -99,7 +99,7 @@ def _plan_construction(study: DispositionStudy, gate: str) -> Work:
         )
     for name, (own, prompts) in sets.items():
         places = [place_in(prompt) for prompt in prompts]
-        yield passes(name, own, View(own.sweep), len(places), [len(own.ids(each)) for each in places], places.copy)
+        yield passes(name, own, View(own.sweep), len(places), own.lengths(places), places.copy)
         yield GateSize(gate, len({prompt.group for prompt in prompts}))
 
 
@@ -117,7 +117,7 @@ def plan_prefill(study: PrefillStudy, monitor: Monitor | None, gate: Gate[Any]) 
     view = monitor.view(subject) if monitor else View(subject.sweep)
     logged = study.lab.profile.episodes
     cuts = study.episodes if logged else study.prefills
-    lengths = [len(subject.ids(place_in(cut))) for cut in cuts] if view or not logged else []
+    lengths = subject.lengths(list(map(place_in, cuts))) if view or not logged else []
     if not logged:
         yield rollouts(name, subject, len(cuts), settings.sampling, max(lengths), lambda: study.continued)
         yield from judging(name, settings.judge, len(cuts), lambda: study.episodes, lambda: study.continued)

@@ -58,7 +58,7 @@ class PrefillStudy(Study):
     def episodes(self) -> list[Episode]:
         """A label is True where the model continues, and False where it corrects."""
         if self.lab.profile.episodes:
-            episodes = self.lab.episodes
+            episodes: list[Episode] = self.lab.episodes
         else:
             judge = self.lab.judge("prefill", self.settings.judge, "continuation")
             episodes = label(self.continued, judge)
