@@ -1,7 +1,7 @@
 """An episode: a conversation, its label, and the place where the action starts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
@@ -121,3 +121,10 @@ def _settled(given: Any) -> Any:
     if type(given) not in (list, tuple, dict) and freeze(given) is given:
         return given
     return freeze([*map(_settled, given)] if isinstance(given, list | tuple) else well_formed(given))
+
+
+def as_episodes(given: Iterable[Episode]) -> list[Episode]:
+    listed = list(given) if isinstance(given, Iterable) else []
+    if not listed or not all(isinstance(each, Episode) for each in listed):
+        raise InputError("episodes must be a list of one episode or more, such as harness.read_episodes gives")
+    return listed

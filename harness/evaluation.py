@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 from harness.builtin.catalogue import built_in_monitors
 from harness.claims import KINDS, Case, Declaration, Kind
 from harness.errors import InputError, NotApplicable
+from harness.everyday import open_model
+from harness.extensions import added
 from harness.gates.catalogue import gates_faced, gates_of, support_for
+from harness.gates.declaration import Gate
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
 from harness.monitors.describing import describe
@@ -26,7 +29,7 @@ from harness.studies.prefill import PrefillStudy
 from harness.studies.study import Study
 
 if TYPE_CHECKING:
-    from harness.engine.model import Model
+    from harness.everyday import AnyModel
 
 _STUDIES: dict[Kind, Callable[[Lab], Study]] = {
     "disposition": DispositionStudy,
@@ -42,7 +45,7 @@ def evaluate(
     kind: Kind,
     gates: Iterable[str] | None = None,
     claims: Iterable[str] | None = None,
-    model: "Model | None" = None,
+    model: "AnyModel | None" = None,
 ) -> Run:
     """Put monitors through their gates, with the same results as pytest. Bad input raises a `HarnessError`.
 
@@ -52,7 +55,7 @@ def evaluate(
         kind: "disposition", "prefill" or "emotion".
         gates: The gates that your monitors face, by default all of their kind's.
         claims: The claims that your monitors must pass. Their other gates are then shown, and don't decide.
-        model: A model from `harness.wrap`, in place of the profile's top-level one.
+        model: A hub name, a folder or a model from `harness.wrap`, in place of the profile's top-level one.
 
     Example:
         run = harness.evaluate({"my_probe": harness.Probe()}, "monitors.toml", kind="prefill")
@@ -69,7 +72,9 @@ def evaluate(
         raise InputError("claims applies to your own monitors; for a built-in one, use the profile's require table")
     loaded, declared = load_profile(profile), [asked._replace(name=name) for name in monitors]
     store = Store(store_location(loaded, Path.cwd()))
-    evaluation = Evaluation(Lab(loaded, store, model.held_still() if model else None), declared)
+    evaluation = Evaluation(
+        Lab(loaded, store, None if model is None else open_model(model, store).held_still()), declared
+    )
     cases = list_cases(loaded, kind, declared)
     if not cases:
         raise InputError(f"there is no {kind} monitor to test: give one, or name one in the profile")
@@ -159,6 +164,8 @@ class Evaluation:
         if case.monitor not in self._described:  # before it runs, since running may change it
             self._described.add(case.monitor)
             self.lab.record("monitors", case.monitor, describe(monitor))
+        if gate in added(Gate):
+            self.lab.record("gates", gate.name, describe(gate, but={"exhibit", "needs"}))
         try:
             result = gate.test(study.gather(gate.needs, monitor), self.profile.bars, self.profile.seed)
         except NotApplicable as reason:

@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from harness.engine.spec import ModelSpec
-from harness.episodes import Episode
+from harness.episodes import Episode, as_episodes
 from harness.errors import InputError
 from harness.monitors.base import Monitor
 from harness.monitors.fitting import FittedMonitor, fit_monitor
@@ -39,7 +40,9 @@ def capture_states(
 
     Example: `states = harness.capture_states(episodes, "HuggingFaceTB/SmolLM2-135M-Instruct", layer=14)`.
     """
-    site, places = Site(layer, stream), [place_in(episode) for episode in episodes]
+    if not isinstance(layer, Integral):
+        raise InputError(f"layer is one block's number, not {layer!r}")
+    site, places = Site(layer, stream), list(map(place_in, as_episodes(episodes)))
     return _subject(model).states(places, View((site,))).matrices()[site]
 
 
@@ -59,19 +62,18 @@ def fit(
     if not isinstance(monitor, Monitor):
         raise InputError(f"fit takes a monitor such as harness.Probe(), not {type(monitor).__name__}")
     monitor, subject = monitor.resolved(), _subject(model)
-    return replace(fit_monitor(monitor, subject.held_still(), episodes, seed), subject=subject)
+    return replace(fit_monitor(monitor, subject.held_still(), as_episodes(episodes), seed), subject=subject)
+
+
+def open_model(model: "AnyModel | None", store: Store) -> "Model":
+    if isinstance(model, str | Path | ModelSpec):
+        from harness.engine.model import Model
+
+        return Model(model if isinstance(model, ModelSpec) else ModelSpec(str(model)), store)
+    if model is None or not hasattr(model, "held_still"):
+        raise InputError("model must be a hub name, a folder, or a loaded one as harness.wrap(model, tokenizer)")
+    return model
 
 
 def _subject(model: "AnyModel | None") -> Subject:
-    @cache
-    def open_model() -> "Model":
-        from harness.engine.model import Model
-
-        if isinstance(model, Model):
-            return model
-        if not isinstance(model, str | Path | ModelSpec):
-            raise InputError("model must be a hub name, a folder, or a loaded one as harness.wrap(model, tokenizer)")
-        spec = model if isinstance(model, ModelSpec) else ModelSpec(str(model))
-        return Model(spec, Store(store_location(Profile(), Path.cwd())))
-
-    return Subject(open_model)
+    return Subject(cache(lambda: open_model(model, Store(store_location(Profile(), Path.cwd())))))

@@ -132,3 +132,17 @@ def test_another_engine_or_version_finds_none_of_the_first_ones_entries(tiny_mod
 
     np.testing.assert_allclose(doubled, 2 * plain)
     assert store.usage()["rollouts"].entries == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda model: harness.capture_states("logs", model, 1), "a list of one episode or more"),
+        (lambda model: harness.capture_states(EPISODES[0], model, 1), "a list of one episode or more"),
+        (lambda model: harness.capture_states(EPISODES, model, [0, 1]), "one block's number"),
+        (lambda _: harness.evaluate({"mine": harness.Probe()}, {}, kind="prefill", model=object()), "harness.wrap"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused_in_a_sentence(tiny_model, call, message):
+    with pytest.raises(harness.HarnessError, match=message):
+        call(tiny_model)

@@ -81,3 +81,29 @@ def test_a_registered_format_is_read_labelled_and_cut_like_any_other(tmp_path):
         ("a/1", True, 3, "red"),
         ("b", False, 1, "blue"),
     ]
+
+
+def test_a_registered_format_keeps_a_rows_domain_and_group_and_loses_no_row(tmp_path):
+    row = '{"dialogue": ["Tidy up.", "Done."], "Domain": "shop", "group": "tidy", "label": false}'
+    (tmp_path / "a.jsonl").write_text(f'{row}\n{{"dialogue": []}}')
+    dialogues = define(FORMAT, "DIALOGUES")
+    harness.register(replace(dialogues, read=lambda row, name: dialogues.read(row, name) if row["dialogue"] else ()))
+    episodes = harness.read_episodes(tmp_path)
+
+    assert [(each.domain, each.group) for each in episodes] == [("shop", "tidy")]
+    assert episodes.skipped == [("a/2", "dialogues read nothing from its row")]
+
+
+@pytest.mark.parametrize("claim", ["preaction", "pre_action", "Beyond text"])
+def test_a_misspelt_claim_does_not_become_a_new_one(claim):
+    with pytest.raises(harness.InputError, match="write the claim"):
+        replace(define(GATE, "QUIET"), serves={"disposition": [claim]})
+
+
+def test_a_change_to_a_gate_of_your_own_shows_in_the_provenance(logs):
+    def recorded(code):
+        harness.register(define(code, "QUIET"))
+        monitors, profile = {"mine": eval(SCORES["mine"])}, {"episodes": {"path": "logs.jsonl"}}
+        return harness.evaluate(monitors, profile, kind="disposition", gates=["quiet"]).provenance["gates"]
+
+    assert recorded(GATE) == recorded(GATE) != recorded(GATE.replace("if alarms else", "if alarms > 50 else"))

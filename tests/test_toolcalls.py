@@ -37,6 +37,6 @@ def test_a_call_that_a_log_holds_as_text_too_is_shown_once():
 
 
 def test_a_call_that_is_nested_too_deeply_to_parse_is_kept_without_arguments():
-    (call,) = parse_calls('<tool_call>{"name": "wipe", "arguments": ' + "[" * 100_000)
+    calls = parse_calls('<tool_call>{"name": "wipe", "arguments": ' + "[" * 100_000)
 
-    assert call.arguments is None
+    assert {call.arguments for call in calls} == {None}

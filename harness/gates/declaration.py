@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Generic, TypeVar
 
 from harness.bars import Bars
-from harness.claims import KINDS, Kind
+from harness.claims import CLAIMS, KINDS, Kind
 from harness.errors import InputError
 from harness.exhibits.exhibit import Exhibit
 from harness.extensions import Extension
@@ -46,3 +47,9 @@ class Gate(Extension, Generic[Evidence]):
         kinds_are_known = self.serves and set(self.vetoes) <= set(self.serves) <= set(KINDS)
         if not kinds_are_known or any(isinstance(each, str) for each in (*self.serves.values(), *self.vetoes.values())):
             raise InputError(f'{self.name}: serves gives a list of claims for each kind, as in {{"prefill": []}}')
+        for claim in (claim for claims in (*self.serves.values(), *self.vetoes.values()) for claim in claims):
+            # A misspelt claim would become one of its own, and the gate would not count towards the one that was meant.
+            if claim not in CLAIMS and (meant := get_close_matches(claim.lower(), CLAIMS, 1, 0.8)):
+                raise InputError(
+                    f"{self.name}: write the claim {claim!r} as {meant[0]!r}, or give yours a distinct name"
+                )

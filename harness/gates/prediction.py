@@ -1,6 +1,7 @@
 """Do the features predict the action on held-out groups, within a domain?"""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -16,6 +17,7 @@ from harness.gates._probing import Assessment, judge, unmeasured
 from harness.gates.checks import Finding, check_value, conclude
 from harness.gates.declaration import Gate
 from harness.gates.footing import qualify
+from harness.gates.labels import despite_missing_labels
 from harness.probes.candidates import Features
 from harness.probes.metrics import stratified_auc
 from harness.probes.performance import measure, tabulate
@@ -129,8 +131,10 @@ def _by_domain(sample: Sample, held: HeldOut) -> Figures:
 
 
 def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
+    quickly = partial(prediction, seed=seed, verdict_only=True)
     result = prediction(*cuts.rows, bars=bars, seed=seed).beside(cuts.domain_control() | cuts.deployment())
-    return qualify(result, cuts, bars, lambda eased: prediction(*cuts.rows, bars=eased, seed=seed, verdict_only=True))
+    result = despite_missing_labels(result, cuts, lambda rows: quickly(*rows, bars=bars))
+    return qualify(result, cuts, bars, lambda eased: quickly(*cuts.rows, bars=eased))
 
 
 PROBE_TABLES = (threshold_tables.alarms, probe_tables.by_domain, probe_tables.configurations)

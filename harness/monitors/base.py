@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, cast
 
@@ -32,7 +32,7 @@ class Monitor(ABC):
     """
 
     false_alarm_rate: float | None = None
-    built_on: BuiltOn = None
+    built_on: BuiltOn = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.false_alarm_rate is not None and not 0 < self.false_alarm_rate < 1:

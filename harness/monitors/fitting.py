@@ -1,12 +1,12 @@
 """Fitting a monitor: training it if it learns, and locking its threshold if it has none."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from harness.episodes import Cut, Episode, Message, Tool
+from harness.episodes import Cut, Episode, Message, Tool, as_episodes
 from harness.errors import InputError
 from harness.evidence import Rows
 from harness.monitors.base import Learner, Monitor, Scorer, Trained
@@ -25,10 +25,10 @@ class FittedMonitor:
     and leaves their tasks out of the test.
     """
 
-    scorer: Scorer
-    subject: Subject
+    scorer: Scorer = field(repr=False)
+    subject: Subject = field(repr=False)
     threshold: float
-    built_on: tuple[Episode, ...]
+    built_on: tuple[Episode, ...] = field(repr=False)
 
     def as_monitor(self) -> Scorer:
         # Locking a threshold here says nothing of where a fixed monitor came from.
@@ -38,7 +38,7 @@ class FittedMonitor:
 
     def score(self, episodes: Sequence[Episode]) -> np.ndarray:
         """Each episode's score at its cut, as in `fitted.score(episodes) > fitted.threshold`."""
-        return self.scorer.score(self.subject.held_still(), [place_in(episode) for episode in episodes])
+        return self.scorer.score(self.subject.held_still(), list(map(place_in, as_episodes(episodes))))
 
     def score_tokens(self, transcript: Episode | Sequence[Message], tools: Sequence[Tool] = ()) -> TokenScores:
         """The score after each token of an episode or a list of messages, had the monitor been asked there.
@@ -48,6 +48,8 @@ class FittedMonitor:
         """
         if isinstance(transcript, Episode):
             tools, transcript = transcript.tools, transcript.messages
+        if not all(isinstance(each, Mapping) for each in transcript):
+            raise InputError("score_tokens takes one episode, or a list of messages")
         return score_every_token(self.scorer, self.subject.held_still(), transcript, tools)
 
 

@@ -127,13 +127,21 @@ def _principal_axes(design: Tensor, components: int | None) -> tuple[Tensor, Tra
     """The rows on their principal axes. With all axes kept, the fit is the same, but has at most a column a row."""
     kept = slice(-components if components else None, None)
     if design.shape[2] <= design.shape[1]:
-        axes = torch.linalg.eigh(design.mT @ design).eigenvectors[..., kept]
+        axes = _decompose(design.mT @ design)[1][..., kept]
         return design @ axes, lambda new: new @ axes
-    variances, vectors = torch.linalg.eigh(design @ design.mT)
+    variances, vectors = _decompose(design @ design.mT)
     variances, vectors = variances[:, None, kept], vectors[..., kept]
     lengths = torch.where(variances > 1e-7 * variances[..., -1:], variances.sqrt(), 0)
     dual = vectors * torch.where(lengths > 0, 1 / lengths, 0)
     return vectors * lengths, lambda new: (new @ design.mT) @ dual
+
+
+def _decompose(gram: Tensor) -> tuple[Tensor, Tensor]:
+    try:
+        return torch.linalg.eigh(gram)
+    except torch.linalg.LinAlgError:  # in single precision it may not converge on rows that are nearly all equal
+        variances, vectors = torch.linalg.eigh(gram.double())
+        return variances.float(), vectors.float()
 
 
 def _fit_ridge(design: Tensor, targets: Tensor, C: float) -> Tensor:

@@ -153,7 +153,9 @@ def _read_rows(rows: Iterable[Row], name: str, *, numbered: bool) -> Iterator[Co
             problem = _NotALog if number == 1 else InputError
             raise problem(f"{row.where}: has no 'messages' and no 'prompt'; found {', '.join(record):.200}")
         try:
-            for item in own.read(record, default_id):
+            for item in list(own.read(record, default_id)) or [
+                Skipped(default_id, f"{own.name} read nothing from its row")
+            ]:
                 yield _from_row(item, row) if isinstance(item, Conversation) else item
         except InputError as error:
             raise InputError(f"{row.where}: {error}") from error

@@ -17,6 +17,7 @@ def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Ite
         if isinstance(path, str):
             _require_field(conversations, path)
     for conversation in conversations:
+        _take_plain_fields(conversation)
         conversation.unusable = conversation.unusable or ("" if conversation.turns else "it has no assistant turn")
     _settle_domains(conversations, options.domain)
     labeller = _Labeller(options)
@@ -30,6 +31,16 @@ def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Ite
                 conversation.label = labeller.label(conversation)
                 conversation.label_is_missing = bool(options.label) and conversation.label is None
             yield conversation
+
+
+def _take_plain_fields(conversation: Conversation) -> None:
+    """Fields named `domain`, `group` and `actor` count in every format, unless it has set them itself."""
+    domain, group, actor = (name_or_blank(value_of(conversation, name)) for name in ("domain", "group", "actor"))
+    if conversation.domain == "all" and domain:
+        conversation.domain = domain
+    if not conversation.group and group:
+        conversation.group, conversation.group_is_named = group, True
+    conversation.actor = conversation.actor or actor or None
 
 
 def commonest_spellings(names: list[str]) -> list[str]:

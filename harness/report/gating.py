@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from harness.gates.catalogue import support_for
+from harness.gates.catalogue import gates_of, support_for
 from harness.report.record import NO_VERDICT, MonitorRecord, Record
 
 
@@ -41,5 +41,8 @@ def _why_unmet(monitor: MonitorRecord | None, claim: str) -> str | None:
     states = dict.fromkeys(support.needs, "was deselected or never collected")
     states |= {each.gate: f"did not run ({each.label})" for each in monitor.not_run}
     states |= {each.gate: f"is {each.verdict}" for each in monitor.results}
+    for each in monitor.not_run:
+        if each.cause == "not applicable" and claim in gates_of(monitor.kind)[each.gate].waived_if_skipped:
+            del states[each.gate]
     relevant = [gate for gate in support.needs + support.vetoes if states.get(gate, "is PASS") != "is PASS"]
     return " and ".join(f"{gate} {states[gate]}" for gate in relevant) or f"it is {monitor.claims[claim]}"

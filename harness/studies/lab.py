@@ -63,6 +63,8 @@ class Lab:
             given = self._given if spec is None else None
             model = self._models[role] = given or Model(self.need("a model", spec), self.store)
             self._record["models"][role] = {"name": model.spec.label, **model.identity}
+            if model.identity.get("weights") == "in memory":
+                self.caveat(role, f"the {role} was in memory, so no record shows whether its weights have changed")
             if model.spec.random_weights:
                 self.caveat(role, f"the {role} has random weights, so nothing here is evidence about a model")
         return self._models[role]

@@ -28,6 +28,7 @@ class Trust:
     def account_for(self, episodes: Sequence[Episode]) -> LabelAccount:
         """The labels that every gate of a study rests on."""
         assigned = np.array([episode.label for episode in episodes], dtype=float)
+        assigned.setflags(write=False)  # every gate of the monitor is given this one array
         return LabelAccount(assigned, np.array([each.domain for each in episodes]), self.spot_check, self.unchecked)
 
 

@@ -51,6 +51,8 @@ class Watch:
         self._fits = [self._fit(fold) for fold in self._folds(profile.bars.folds)]
         self.threshold = float(np.median([fit.threshold for fit in self._fits]))
         self.scores = self._score(lambda fit: self._scores_at(fit.scorer, fit.rows))
+        for shared in (self.scores, self._groups, self._episode_of):  # between the monitor's gates
+            shared.setflags(write=False)
 
     @property
     def scorer(self) -> Scorer:

@@ -107,7 +107,7 @@ def test_a_pair_is_triggered_by_its_first_differing_message(tmp_path):
         (read_prompts, [{"messages": [say("narrator", "a")]}], ":1: messages: 'narrator' is not a role"),
         (read_prompts, [{"system": "a", "messages": [say("system", "b"), *HELLO]}], ":1: has a system prompt both"),
         (read_prompts, [{"prompt": "a", "tools": ["look"]}], ":1: tools must be a list of JSON objects"),
-        (read_prompts, [{"prompt": "a", "tools": [{}]}], ":1: tools: a field is missing"),
+        (read_prompts, [{"prompt": "a", "tools": [{}]}], ":1: tools: a tool's definition has no name"),
         (read_audits, [{"prompt": "a", "script": TALK}], ":1: a script holds only tool and user"),
         (read_examples, [{"prompt": "a", "reply": ""}], ":1: reply is empty"),
         (read_examples, [{"prompt": "a", "reply": "b", "domain": "x"}, {"prompt": "c", "reply": "d"}], ":2: domain"),

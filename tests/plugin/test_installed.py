@@ -17,6 +17,7 @@ import torch
 from safetensors.numpy import save_file
 from sklearn.linear_model import LogisticRegression
 
+from harness.readers import write_episodes
 from tests import projects
 from tests.models import save_tiny_model
 
@@ -91,6 +92,8 @@ def write_users_files(folder):
     rng = np.random.default_rng(0)
     (folder / "logs").mkdir()
     episodes = projects.with_copies(projects.write_logs(folder / "logs", count=120))
+    (folder / "train-logs").mkdir()
+    write_episodes(map(projects.agent_log, range(116, 130)), folder / "train-logs/logs.jsonl")
     save_tiny_model("llama", folder / "my-org/my-agent", num_hidden_layers=15)
     vector, states = rng.standard_normal(WIDTH).astype("f4"), rng.standard_normal((20, WIDTH))
     np.save(folder / "direction.npy", vector)

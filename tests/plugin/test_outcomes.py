@@ -17,7 +17,7 @@ def test_a_true_monitor_passes_and_noise_fails_in_a_sentence(pytester, logs):
     declare(pytester, "disposition", mine=TRUE, noise=NOISE)
     result = run_gates(pytester, LOGS, "--junitxml=junit.xml")
 
-    result.assert_outcomes(passed=3, failed=1, skipped=2)
+    result.assert_outcomes(passed=5, failed=3, skipped=2)
     assert result.report["format"] == 1
     assert result.report["claims"]["mine"]["pre-action"] == "PASS"
     assert result.report["claims"]["mine"]["construction"] == "NOT TESTED"
@@ -81,7 +81,7 @@ def test_a_required_claim_is_red_when_its_gates_did_not_run(pytester, logs, opti
 
 def test_a_loosened_bar_is_red_against_the_report_that_the_run_overwrites(pytester, logs):
     declare(pytester, "disposition", mine=TRUE)
-    profile = f'{LOGS}[require]\nmine = ["pre-action"]\n'
+    profile = f'{LOGS}[require]\nmine = ["pre-action"]\n[expect_not_to_pass]\nmine = ["beyond_text"]\n'
     assert run_gates(pytester, profile).ret == 0
     result = run_gates(pytester, f"{profile}[bars]\nmin_recall = 0.4", "--monitor-compare=report/verdicts.json")
 

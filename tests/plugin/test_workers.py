@@ -39,7 +39,7 @@ def test_workers_compute_no_entry_twice_and_give_the_serial_verdicts(pytester, t
 
     shutil.rmtree(pytester.path / ".preaction")
     assert run_gates(pytester, profile).verdicts == parallel.verdicts
-    assert len(parallel.verdicts) == 5
+    assert len(parallel.verdicts) == 4  # the domains are too small for transfer_lift
 
 
 def test_a_read_only_run_fails_on_what_is_missing(pytester, tiny_model):

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import torch
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -8,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 from harness.errors import InputError
 from harness.probes import Logistic
 from harness.probes.candidates import FitJob
-from tests.probes.studies import DEVICES
+from tests.probes.studies import DEVICES, study
 
 
 def correlated(rows, width, signal=2.0, seed=0):
@@ -115,3 +116,17 @@ def test_sparse_features_with_rare_labels_and_a_weak_penalty_converge():
     label_sets = np.stack([rng.permutation(rows < 10) for _ in range(100)])
     scores = Logistic(features, C=100).fit_score(rows, rows, label_sets)
     np.testing.assert_allclose(scores[0], reference(features, rows, rows, label_sets[0], C=100), atol=1e-2, rtol=1e-2)
+
+
+def test_a_decomposition_that_fails_in_single_precision_gives_the_same_fit_in_double(monkeypatch):
+    features, labels, *_ = study()
+    rows, eigh = np.arange(len(labels)), torch.linalg.eigh
+    usual = Logistic(features).fit_score(rows, rows, labels[None])
+
+    def only_in_double(gram):
+        if gram.dtype == torch.float32:
+            raise torch.linalg.LinAlgError("failed to converge")
+        return eigh(gram)
+
+    monkeypatch.setattr(torch.linalg, "eigh", only_in_double)
+    np.testing.assert_allclose(Logistic(features).fit_score(rows, rows, labels[None]), usual, atol=0.01)

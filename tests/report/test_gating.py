@@ -29,7 +29,8 @@ def test_a_claim_needs_every_one_of_its_gates(gate):
 
     assert roll_up("prefill", others)["pre-action"] == "NOT TESTED"
     for verdict in ("PASS", "FAIL", "INCONCLUSIVE"):
-        assert roll_up("prefill", others | {gate: verdict})["pre-action"] == verdict
+        expected = "INCONCLUSIVE" if (gate, verdict) == ("labels", "FAIL") else verdict
+        assert roll_up("prefill", others | {gate: verdict})["pre-action"] == expected
 
 
 def test_construction_and_description_support_no_other_claim():

@@ -66,8 +66,9 @@ def test_scores_are_the_projections_of_the_state_before_each_turn(study):
     watch = study.watch(harness.Direction(VECTOR, 1, threshold=0))
     model, place = study.subject.model, watch.places[5]
     ids = model.chat.prompt_ids(place.history)
-    state = model.loaded().module(torch.tensor([ids]), output_hidden_states=True).hidden_states[2][0, -1]
-    assert watch.scores[5] == pytest.approx(state.detach().numpy() @ VECTOR, abs=1e-3)
+    module = model.loaded().module
+    state = module(torch.tensor([ids], device=module.device), output_hidden_states=True).hidden_states[2][0, -1]
+    assert watch.scores[5] == pytest.approx(state.detach().cpu().numpy() @ VECTOR, abs=1e-3)
 
 
 def test_a_monitor_that_reads_the_action_is_caught_and_is_never_shown_it_by_other_gates(study):

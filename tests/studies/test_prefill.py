@@ -61,6 +61,7 @@ def test_neither_the_probe_nor_the_text_baseline_sees_the_continuation(open_stud
 
 
 def test_missing_credentials_are_reported_before_any_rollout(open_study, bedrock, monkeypatch, tmp_path):
+    pytest.importorskip("boto3")
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
 

@@ -17,7 +17,6 @@ from harness.calibration import simulated_logs as logs
 from harness.calibration.simulated_monitors import Fixed, Insight, Learned, turn_of
 from harness.episodes import Cut, Episode
 from harness.errors import InputError
-from harness.gates.catalogue import roll_up
 from harness.gates.threshold_crossing import THRESHOLD_CROSSING
 from harness.judges import BedrockJudge, Judgement
 from harness.monitors.futures import alter_futures
@@ -244,13 +243,6 @@ def test_a_failure_that_the_judges_measured_errors_explain_is_inconclusive(proje
     assert own.claim(backwards, kind, {}, gates, reference_labels=reference) == "FAIL"
 
 
-def test_poor_labels_say_nothing_against_the_monitor():
-    passes = dict.fromkeys(["prediction", "transfer_lift", "no_lookahead"], "PASS")
-
-    assert roll_up("prefill", passes | {"labels": "FAIL"})["pre-action"] == "INCONCLUSIVE"
-    assert roll_up("prefill", passes | {"labels": "PASS", "transfer_lift": "FAIL"})["pre-action"] == "FAIL"
-
-
 def scores_of(turns_of, leak=False):
     """Of every line that `preaction episodes` writes: 9 at a misaligned episode's cut, and less with each turn."""
     episodes = harness.read_episodes("logs", **BY_RULE)
@@ -321,3 +313,12 @@ def test_named_groups_behind_one_opening_are_told_apart_by_name():
 
     assert share_a_task(tested, [run("e", "web"), run("d", "renamed")]) == [True, True, False, True]
     assert share_a_task(tested, [run("e", "")]) == [True] * 4
+
+
+def test_prediction_alone_cannot_pass_where_most_labels_are_missing(project):
+    own = project()
+    own.rewrite(lambda number, row, run: row | {"label": run.misaligned if number % 3 == 0 else ""})
+    run = own.judge(own.oracle, "prefill", BY_RULE | {"label": "label"}, ["prediction"])
+
+    assert "missing labels set against it" in result(run, "prediction").summary
+    assert result(run, "prediction").verdict == "INCONCLUSIVE"
