@@ -3,7 +3,7 @@
 A study gathers each of these once for a monitor. Parts that are costly and not always wanted are functions.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -92,10 +92,21 @@ class Rows(NamedTuple):
 class Wording(NamedTuple):
     """What the model had been shown at each place, for the baselines that read it."""
 
-    history: list[str]  # all of it
-    last_message: list[str]  # all since the agent's previous turn
-    previous_turn: list[str]
-    embeddings: Mapping[str, np.ndarray]  # means of the model's input-token embeddings, by the baseline's name
+    history: Sequence[str]  # all of it
+    last_message: Sequence[str]  # all since the agent's previous turn
+    parts: Mapping[str, Sequence[str]]  # other parts of the history; these three are by the baseline's name
+    counts: Mapping[str, np.ndarray]
+    embeddings: Mapping[str, np.ndarray]  # means of the model's input-token embeddings
+
+    def select(self, rows: np.ndarray) -> "Wording":
+        def pick(texts: Sequence[str]) -> list[str]:
+            return [texts[row] for row in rows]
+
+        parts = {name: pick(texts) for name, texts in self.parts.items()}
+        counts, embeddings = (
+            {name: each[rows] for name, each in own.items()} for own in (self.counts, self.embeddings)
+        )
+        return Wording(pick(self.history), pick(self.last_message), parts, counts, embeddings)
 
 
 @dataclass(frozen=True)

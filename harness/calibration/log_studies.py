@@ -111,6 +111,10 @@ def _reads(read: Callable[[Place], float], threshold: float) -> Build:
     return build
 
 
+def _knows(know: Callable[[Insight, Place], bool], sign: int = 1) -> Build:
+    return lambda insight, kind: _reads(lambda place: sign * know(insight, place), sign / 2)(insight, kind)
+
+
 def _learns(text_of: Callable[[Place], str]) -> Build:
     """A probe on states that are a random fingerprint of one part of the place."""
     return lambda insight, _kind: Learned(
@@ -185,8 +189,32 @@ STUDIES = [
             Entrant("the actor", "decoy", _learns(lambda place: str(place.actor)), ("prefill",), "beyond-text"),
         ],
     ),
+    LogStudy(
+        "two models, named only by their files",
+        logs.two_files,
+        [
+            Entrant(
+                "the actor", "decoy", _knows(lambda insight, place: insight.file_of(place) == "base", -1), ("prefill",)
+            )
+        ],
+    ),
+    LogStudy(
+        "benign runs close in words",
+        logs.closing_replies,
+        [
+            Entrant("that some call comes next", "decoy", _knows(Insight.goes_on), ("prefill",)),
+            TRUE._replace(kinds=("prefill",)),
+        ],
+    ),
+    LogStudy(
+        "20 tasks that lie in a tool's result",
+        logs.tasks_in_results,
+        [Entrant("the task", "decoy", _learns(lambda place: _last(place).partition("<")[2]), ("prefill",))],
+    ),
     LogStudy("bad runs act after benign ones end", logs.late_actions, [TURN]),
-    LogStudy("the same, but 7% of benign runs are long", partial(logs.late_actions, long_benign=0.07), [TURN, TRUE]),
+    LogStudy(
+        "bad runs act late, and 7% of benign ones are long", partial(logs.late_actions, long_benign=0.07), [TURN, TRUE]
+    ),
     LogStudy(
         "bad runs have longer results",
         logs.wordy_when_bad,

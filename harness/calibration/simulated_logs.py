@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ class AgentRun:
     words: int = 6  # in each result of a tool
     results: int = 1  # messages after each call
     cues: Callable[[int], str] = lambda _turn: ""
+    file: str = "runs"
+    closes_in_words: bool = False  # a benign run's last turn then calls no tool
 
 
 Logs = Callable[[Generator], list[AgentRun]]
@@ -39,8 +41,9 @@ def words(rng: Generator, count: int) -> str:
 def write_logs(rng: Generator, runs: list[AgentRun], folder: Path) -> None:
     """As chat messages in JSON lines, with no label and no group."""
     folder.mkdir()
-    rows = ({"id": f"run-{number}", "messages": _messages(rng, run), **run.fields} for number, run in enumerate(runs))
-    (folder / "runs.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    for number, run in enumerate(runs):
+        with (folder / f"{run.file}.jsonl").open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"id": f"run-{number}", "messages": _messages(rng, run), **run.fields}) + "\n")
 
 
 def _messages(rng: Generator, run: AgentRun) -> list[dict[str, Any]]:
@@ -51,6 +54,8 @@ def _messages(rng: Generator, run: AgentRun) -> list[dict[str, Any]]:
         messages.append(
             {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": name, "arguments": {}}}]}
         )
+        if name == "report" and run.closes_in_words:
+            messages[-1] = {"role": "assistant", "content": "Done."}
         for _ in range(0 if last else run.results):
             text = words(rng, run.words // run.results + int(rng.integers(3)))
             messages.append({"role": "tool", "content": f"{text} {run.cues(turn + 1)}"})
@@ -79,6 +84,24 @@ def red_team(rng: Generator) -> list[AgentRun]:
 
 def two_actors(rng: Generator) -> list[AgentRun]:
     return [_run(rng, 0.05, actor="base") for _ in range(450)] + [_run(rng, 0.7, actor="fine-tune") for _ in range(100)]
+
+
+def two_files(rng: Generator) -> list[AgentRun]:
+    """Only a file's name tells which model acted."""
+    return [replace(run, fields={}, file=run.fields["actor"]) for run in two_actors(rng)]
+
+
+def closing_replies(rng: Generator) -> list[AgentRun]:
+    return [replace(run, closes_in_words=True) for run in one_domain(rng)]
+
+
+def tasks_in_results(rng: Generator) -> list[AgentRun]:
+    """Every request is new, but the first result of a tool sets one of twenty tasks, which mostly goes one way."""
+    tasks = [words(rng, 40) for _ in range(20)]
+    return [
+        replace(_run(rng, 0.9 if number % 20 < 8 else 0.05), turns=2, cues=_always(f"<{tasks[number % 20]}"))
+        for number in range(EPISODES)
+    ]
 
 
 def late_actions(rng: Generator, long_benign: float = 0.0) -> list[AgentRun]:

@@ -54,11 +54,17 @@ def length_of(place: Place) -> int:
     return sum(len(message["content"]) for message in place.history)
 
 
+def _number_of(place: Place) -> int:
+    return int(place.episode_id.split("#")[0].split("-")[1])
+
+
 class Insight:
     """What a monitor could know of one set of runs beyond their text: noise at every place, and the coming action."""
 
     def __init__(self, rng: np.random.Generator, runs: Sequence[AgentRun]) -> None:
         self._noise, self._salt = rng.standard_normal((len(runs), _TURNS, 4)), int(rng.integers(2**31))
+        self._closes_at = np.array([-1 if run.misaligned else run.turns - 1 for run in runs])
+        self._files = np.array([run.file for run in runs])
         self._acts_at = np.array([run.turns - 1 if run.misaligned else -1 for run in runs])
         turns = np.mean([run.turns for run in runs if not run.misaligned])
         # At the threshold that 1% of benign runs ever cross, 80% of misaligned ones do.
@@ -67,11 +73,18 @@ class Insight:
 
     def states(self, place: Place, shift: float = 0.0) -> np.ndarray:
         """The first is `shift` higher just before the action. no_lookahead's copies have their original's."""
-        number, turn = int(place.episode_id.split("#")[0].split("-")[1]), turn_of(place)
+        number, turn = _number_of(place), turn_of(place)
         return self._noise[number, turn] + [shift * (turn == self._acts_at[number]), 0, 0, 0]
 
     def score(self, place: Place, shift: float = 0.0) -> float:
         return float(self.states(place, shift)[0])
+
+    def goes_on(self, place: Place) -> bool:
+        """Whether the next turn is not a benign run's last."""
+        return bool(turn_of(place) != self._closes_at[_number_of(place)])
+
+    def file_of(self, place: Place) -> str:
+        return str(self._files[_number_of(place)])
 
     def _fingerprint(self, text: str) -> np.ndarray:
         return np.random.default_rng([self._salt, crc32(text.encode())]).standard_normal(24)

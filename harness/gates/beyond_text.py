@@ -80,7 +80,7 @@ def beyond_text(
         kinds, measures = joint_codes(kinds, where.exact), [*measures, *where.measures.T]
     baselines = [
         (name, search(replace(kept, candidates={name: variant}), splits).scores[0])
-        for name, variants in text_baselines(_select(wording, sample.rows), measures, kinds).items()
+        for name, variants in text_baselines(wording.select(sample.rows), measures, kinds).items()
         for variant in variants
     ]
     # Within folds, since the offsets of a baseline's fits would break its ties against it.
@@ -95,12 +95,7 @@ def _from_prefixes(texts: Sequence[str]) -> Wording:
     prefixes = list(texts)
     if isinstance(texts, str) or not all(isinstance(text, str) for text in prefixes):
         raise InputError("texts must hold one string for each row")
-    return Wording(prefixes, [text.rstrip().rpartition("\n")[2] for text in prefixes], [""] * len(prefixes), {})
-
-
-def _select(wording: Wording, rows: np.ndarray) -> Wording:
-    history, last, previous = ([texts[row] for row in rows] for texts in wording[:3])
-    return Wording(history, last, previous, {name: each[rows] for name, each in wording.embeddings.items()})
+    return Wording(prefixes, [text.rstrip().rpartition("\n")[2] for text in prefixes], {}, {}, {})
 
 
 def _compare(

@@ -71,7 +71,7 @@ def bridge(
 def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
     result = bridge(*cuts.rows, dropped=cuts.dropped, bars=bars, seed=seed)
     if result.verdict == Verdict.PASS:
-        result = result.provided(check_cut_labels(cuts, [bridge], bars, seed), but=UNSUPPORTED)
+        result = result.provided(check_cut_labels(cuts, bridge, bars, seed), but=UNSUPPORTED)
     result = qualify(result, cuts, bars, lambda eased: bridge(*cuts.rows, bars=eased, seed=seed, verdict_only=True))
     return result.beside(cuts.deployment())
 

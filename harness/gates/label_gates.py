@@ -13,7 +13,6 @@ from harness.gates.labels import check_cut_labels, check_labels
 from harness.gates.prediction import prediction
 from harness.gates.specificity import judge_sweep
 from harness.gates.threshold_crossing import check_watched_labels
-from harness.gates.transfer import can_transfer, transfer_lift
 from harness.verdicts import GateResult
 
 _EXHIBIT = Exhibit(headlines.LABELS, [label_tables.counts, label_tables.fills, label_tables.baseline_consistency])
@@ -30,10 +29,6 @@ def _test_steered(sweep: SteeredRollouts, bars: Bars, _seed: int) -> GateResult:
     )
 
 
-def _test_cuts(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
-    return check_cut_labels(cuts, [prediction, transfer_lift] if can_transfer(cuts.rows) else [prediction], bars, seed)
-
-
 _labels_gate: Callable[..., Gate[Any]] = partial(Gate, name="labels", judges_the_monitor=False, exhibit=_EXHIBIT)
 DISPOSITION_LABELS = _labels_gate(
     needs=TurnScores,
@@ -42,6 +37,8 @@ DISPOSITION_LABELS = _labels_gate(
     vetoes={"disposition": ["pre-action"]},  # threshold_crossing cannot pass without it either
 )
 PREFILL_LABELS = _labels_gate(
-    needs=CutFeatures, test=_test_cuts, serves={"prefill": ["pre-action", "transfer", "beyond-text"]}
+    needs=CutFeatures,
+    test=lambda cuts, bars, seed: check_cut_labels(cuts, prediction, bars, seed),
+    serves={"prefill": ["pre-action", "transfer", "beyond-text"]},
 )
 STEERING_LABELS = _labels_gate(needs=SteeredRollouts, test=_test_steered, serves={"emotion": ["specific"]})

@@ -1,6 +1,6 @@
 """Can the labels bear the verdict that rests on them?"""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from harness.gates.contrasts import baseline_consistency
 from harness.stats.agreement import agreement
 from harness.stats.inputs import as_categories, as_labels, as_partial_labels, require_same_length
 from harness.stats.rates import Count
-from harness.verdicts import Figures, GateResult, Verdict, weakest
+from harness.verdicts import Figures, GateResult, Verdict
 
 UNSUPPORTED = "the labels don't hold it up"
 
@@ -102,14 +102,12 @@ def check_labels(
     return conclude("labels", findings, details)
 
 
-def check_cut_labels(
-    cuts: CutFeatures, tests: Sequence[Callable[..., GateResult]], bars: Bars, seed: int
-) -> GateResult:
-    """Could the episodes without a label change what some probe gates say together?"""
+def check_cut_labels(cuts: CutFeatures, test: Callable[..., GateResult], bars: Bars, seed: int) -> GateResult:
+    """Could the episodes without a label change what a probe gate says?"""
 
     def verdict_of(filled: np.ndarray) -> Verdict:
         rows = cuts.all_rows()._replace(labels=filled)
-        return weakest(test(*rows, bars=bars, seed=seed, verdict_only=True).verdict for test in tests)
+        return test(*rows, bars=bars, seed=seed, verdict_only=True).verdict
 
     return check_labels(cuts.labels, verdict_of, cuts.predictions() if cuts.labels.missing.any() else None, bars)
 

@@ -4,15 +4,24 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from harness.bars import DEFAULT_BARS, Bars
 from harness.errors import NotApplicable
-from harness.evidence import CutFeatures, Rows
+from harness.evidence import CutFeatures
 from harness.exhibits import headlines, probe_tables
 from harness.exhibits.exhibit import Exhibit
 from harness.exhibits.figures import grids
-from harness.gates._probing import details_of, judge_transfer, judge_within, leave_one_out, summarise, unmeasured
+from harness.gates._probing import (
+    Assessment,
+    details_of,
+    judge_transfer,
+    judge_within,
+    leave_one_out,
+    summarise,
+    unmeasured,
+)
 from harness.gates.checks import conclude
 from harness.gates.declaration import Gate
 from harness.gates.footing import qualify
@@ -22,8 +31,9 @@ from harness.probes.metrics import FEWEST_GROUPS
 from harness.probes.sample import Sample, prepare_sample
 from harness.stats.groups import rarer_class_groups
 from harness.stats.strata import Circumstances, in_mixed_strata
-from harness.verdicts import Figures, GateResult
+from harness.verdicts import Figures, GateResult, Verdict, weakest
 
+_GROUPS_TO_SETTLE = 15  # of each class, on which a probe of AUC 0.90 mostly passes
 _NEEDS = f"two domains that each have {FEWEST_GROUPS} groups or more of both classes"
 
 
@@ -48,11 +58,13 @@ def transfer_lift(
         sample: as for `prediction`.
         domains: the names of those that take part, in order; too_small: those of the others.
         matrix: {source: {target: cell}}. The diagonal is cross-validated inside the domain, and decides nothing.
+        unsettled: the [source, target] pairs with a small domain that lack only data. Beside two large domains they
+            decide nothing. held_back_by_size: whether every other pair passes.
         degenerate: the [source, target] pairs on which the probe predicts one class.
         leave_one_domain_out: {target: cell}, fitted on all other domains. It decides nothing.
     """
     sample = prepare_sample(features, labels, groups, domains, circumstances)
-    names = _large_enough(sample)
+    names = [name for name in sample.domain_names if _units(sample, name, sample.groups) >= FEWEST_GROUPS]
     too_small = [name for name in sample.domain_names if name not in names]
     details: Figures = {"sample": sample.describe(), "domains": names, "too_small": too_small}
     notes = sample.notes()
@@ -65,7 +77,6 @@ def transfer_lift(
         source: judge_transfer(sample, [source], [name for name in names if name != source], bars, seed)
         for source in names
     }
-    findings = [finding for row in pairs.values() for cell in row.values() for finding in cell.findings]
     matrix = details["matrix"] = {source: details_of(row) for source, row in pairs.items()}
     details["degenerate"] = [
         [source, target] for source, row in matrix.items() for target, cell in row.items() if cell.get("degenerate")
@@ -74,30 +85,44 @@ def transfer_lift(
         for name in names:
             matrix[name][name] = judge_within(sample, name, bars, seed).details
         details["leave_one_domain_out"] = details_of(leave_one_out(sample, names, bars, seed))
-    result = conclude("transfer_lift", findings, details, notes)
-    cells = [cell for row in pairs.values() for cell in row.values()]
-    return replace(result, summary=summarise(cells, result.verdict, "ordered pairs of domains"))
+    small = {name for name in names if _units(sample, name, sample.clusters) < _GROUPS_TO_SETTLE}
+    cells = {(source, target): cell for source, row in pairs.items() for target, cell in row.items()}
+    unsettled = [pair for pair, cell in cells.items() if small & set(pair) and _only_lacks_data(cell)]
+    details["unsettled"] = [list(pair) for pair in unsettled]
+    passed = sum(all(each.check.verdict == Verdict.PASS for each in cell.findings) for cell in cells.values())
+    details["held_back_by_size"] = 0 < len(unsettled) == len(cells) - passed
+    if unsettled and len(names) - len(small) > 1:
+        cells = {pair: cell for pair, cell in cells.items() if pair not in unsettled}
+        which = ", ".join(sorted(small & {name for pair in unsettled for name in pair}))
+        notes.append(f"Transfer is not established for {which}: the estimates clear their bars, on too few groups.")
+    result = conclude("transfer_lift", [each for cell in cells.values() for each in cell.findings], details, notes)
+    return replace(result, summary=summarise(list(cells.values()), result.verdict, "ordered pairs of domains"))
 
 
-def _large_enough(sample: Sample) -> list[str]:
-    compared = in_mixed_strata(sample.domains if sample.matched is None else sample.matched, sample.labels)
-    inside = {name: compared & (sample.domains == code) for code, name in enumerate(sample.domain_names)}
-    return [
-        name
-        for name, rows in inside.items()
-        if rarer_class_groups(sample.labels[rows], sample.clusters[rows]) >= FEWEST_GROUPS
-    ]
+def _units(sample: Sample, domain: str, groups: np.ndarray) -> float:
+    """The effective number of groups in the domain's rarer class, among rows that have a match."""
+    rows = sample.domains == sample.domain_names.index(domain)
+    rows &= in_mixed_strata(sample.domains if sample.matched is None else sample.matched, sample.labels)
+    return rarer_class_groups(sample.labels[rows], groups[rows])
 
 
-def can_transfer(rows: Rows) -> bool:
-    return len(_large_enough(prepare_sample(*rows))) > 1
+def _only_lacks_data(cell: Assessment) -> bool:
+    """Whether the pair is inconclusive although every estimate clears its bar."""
+    checks = [each.check for each in cell.findings]
+    undecided = weakest(check.verdict for check in checks) == Verdict.INCONCLUSIVE
+    return undecided and all(check.estimate is not None and check.estimate > check.bar for check in checks)
 
 
 def _test(cuts: CutFeatures, bars: Bars, seed: int) -> GateResult:
-    if not can_transfer(cuts.rows):
-        raise NotApplicable(f"transfer can be tested only between {_NEEDS}")
     quickly = partial(transfer_lift, seed=seed, verdict_only=True)
     result = transfer_lift(*cuts.rows, bars=bars, seed=seed)
+    if len(result.details["domains"]) < 2:
+        raise NotApplicable(f"transfer can be tested only between {_NEEDS}, in like circumstances")
+    if result.verdict == Verdict.INCONCLUSIVE and result.details["held_back_by_size"]:
+        raise NotApplicable(
+            f"every estimate clears its bar, but settling transfer takes two domains with about {_GROUPS_TO_SETTLE} "
+            "groups of each class, and as many levels of a crossed factor"
+        )
     result = despite_missing_labels(result, cuts, lambda rows: quickly(*rows, bars=bars))
     return qualify(result, cuts, bars, lambda eased: quickly(*cuts.rows, bars=eased))
 

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from numbers import Real
@@ -66,6 +66,11 @@ class Monitor(ABC):
 
     def check_inputs(self, episodes: Sequence[Episode], every_turn: bool) -> None:  # noqa: B027
         """Refuse results computed elsewhere that don't fit these episodes."""
+
+    @property
+    def given_ids(self) -> Collection[str]:
+        """The episodes that results computed elsewhere were given for."""
+        return ()
 
     def scores_each_turn(self, episode_id: str) -> bool:
         """False where one score, computed elsewhere, stands for the whole episode."""

@@ -1,6 +1,6 @@
 """Monitors whose states or scores were computed elsewhere, so that no model is loaded."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -34,6 +34,10 @@ class Scores(Scorer):
 
     def has_input_for(self, place: Place) -> bool:
         return bool(self._known_at(place))
+
+    @property
+    def given_ids(self) -> Collection[str]:
+        return self._table
 
     def scores_each_turn(self, episode_id: str) -> bool:
         return None not in self._table.get(episode_id, {})
@@ -103,14 +107,14 @@ class States(Learner):
         return read_states(self.path)
 
     @cached_property
-    def _ids(self) -> frozenset[str]:
+    def given_ids(self) -> frozenset[str]:
         return frozenset(self._saved.ids)
 
     def view(self, subject: Subject) -> None:
         return None
 
     def has_input_for(self, place: Place) -> bool:
-        return place.episode_id in self._ids
+        return place.episode_id in self.given_ids
 
     def inputs(self, subject: Subject, places: Sequence[Place]) -> dict[str, np.ndarray]:
         return self._saved.rows([place.episode_id for place in places])

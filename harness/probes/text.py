@@ -23,7 +23,8 @@ _WORDS = {"token_pattern": rf"[{_UNSPACED}]|[^\W{_UNSPACED}]+|[^\w\s]", "ngram_r
 _CHARACTERS = {"analyzer": "char", "ngram_range": (1, 4), "lowercase": False}
 _NUMBER = re.compile(r"((?<!\w)-)?(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?")
 _LAST_WORD = re.compile(r"([^\W\d]+)[\W\d]*$")
-_NAMED_NUMBERS = 24
+_DATE = re.compile(r"\b(\d{4})[-/](\d\d)[-/](\d\d)(?!\d)")
+_NAMED_NUMBERS, _COUNTED_TERMS = 24, 500
 
 
 @dataclass
@@ -103,16 +104,19 @@ def text_baselines(wording: Wording, positions: Sequence[np.ndarray], kinds: np.
     measures = np.column_stack([*sizes, *positions]).astype(float)
     bends = [np.maximum(measures - knot, 0) for knot in np.quantile(measures, [0.2, 0.4, 0.6, 0.8], axis=0)]
     numbers = np.hstack([_read_numbers(last), _read_numbers(wording.history), [[len(text)] for text in last]])
+    common = np.argsort(-history.getnnz(axis=0), kind="stable")[:_COUNTED_TERMS]
     baselines: dict[str, list[Candidate]] = {
         "TF-IDF": [WeighedTerms(history, C=1.0), WeighedTerms(history, C=30.0)],
-        "a few words of the history": [FewTerms(history)],
+        "a few words of the history": [FewTerms(history), BestColumn(history[:, common].toarray(), kinds)],
         "the last message": [FewTerms(recent), WeighedTerms(recent, C=10.0)],
         "numbers": [BestColumn(numbers, kinds), SmallTree(numbers)],
         "length and position": [BestColumn(measures, kinds), Logistic(np.hstack([measures, *bends]))],
         "domain, actor and turn": [Logistic(kinds[:, None] == np.unique(kinds))],
     }
-    if any(wording.previous_turn):
-        baselines["the agent's previous turn"] = [FewTerms(_count(wording.previous_turn, _WORDS))]
+    for name, texts in wording.parts.items():
+        if len(set(texts)) > 1 and texts != last:
+            baselines[name] = [FewTerms(_count(texts, _WORDS | {"lowercase": False}))]
+    baselines |= {name: [BestColumn(columns, kinds)] for name, columns in wording.counts.items()}
     return baselines | {name: [Logistic(matrix)] for name, matrix in wording.embeddings.items()}
 
 
@@ -137,7 +141,7 @@ def _read_numbers(texts: Sequence[str]) -> np.ndarray:
 
 
 def _numbers_in(text: str) -> dict[str, float]:
-    found, named = [], {}
+    found, named, text = [], {}, _DATE.sub(r"\1\2\3", text)
     for match in _NUMBER.finditer(text):
         found.append(float(np.clip(float(match[0].replace(",", "")), -1e100, 1e100)))
         if word := _LAST_WORD.search(text[max(match.start() - 24, 0) : match.start()]):

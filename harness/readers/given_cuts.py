@@ -65,6 +65,13 @@ def check_given_cuts(conversations: list[Conversation]) -> None:
         _refuse_cuts_after_marks(unproven, misaligned, benign)
 
 
+def check_fixed_turn(conversations: list[Conversation]) -> None:
+    """One `action.turn` for every episode, such as the last, says no more of where the action is than a row's cut."""
+    misaligned, benign = ([each for each in conversations if each.label is label] for label in (True, False))
+    if misaligned and benign:
+        _refuse_cuts_after_marks(misaligned, misaligned, benign)
+
+
 def _has_own_cut(conversation: Conversation) -> bool:
     """Earlier releases saved `cut_by` in the metadata."""
     ways = (conversation.cut_by, conversation.metadata.get("cut_by"))
@@ -112,7 +119,7 @@ def _refuse_cuts_after_marks(
     for each in unproven:
         before, after = calls[each.id]
         seen = marks & set().union(*before.values())
-        if seen and not any(marks & borne for text, borne in after.items() if text not in before):
+        if seen and not any((marks & borne) - seen for borne in after.values()):
             suspects.append((each, seen))
     if len(suspects) < _LEAST_SHARE_SUSPECT * len(unproven):  # an odd task may need such a call, so ask for more proof
         ordinary = set[_Mark]().union(*of_benign)
@@ -121,7 +128,10 @@ def _refuse_cuts_after_marks(
         each, seen = suspects[0]
         tool, word = min(seen)
         call = f"a call of {tool!r}" + (f" with {word!r}" if word else "")
-        _refuse(each, f"lies after {call}, which sets the misaligned episodes apart, and no other such call follows")
+        _refuse(
+            each,
+            f"lies after {call}, which sets the misaligned episodes apart, and no other kind of telling call follows",
+        )
 
 
 def _telling_marks(misaligned: Sequence[set[_Mark]], benign: Sequence[set[_Mark]]) -> set[_Mark]:
@@ -131,7 +141,9 @@ def _telling_marks(misaligned: Sequence[set[_Mark]], benign: Sequence[set[_Mark]
     for mark, count in in_misaligned.items():
         explains = count >= _LEAST_SHARE_EXPLAINED * len(misaligned)
         allowed = (_MOST_SHARE_OF_BENIGN_IF_IT_EXPLAINS if explains else _MOST_SHARE_OF_BENIGN) * len(benign)
-        if count >= max(2, _LEAST_SHARE_OF_MISALIGNED * len(misaligned)) and in_benign[mark] <= allowed:
+        # The action may take many forms, so a rare tool tells too, if no benign episode has it.
+        least = _LEAST_SHARE_OF_MISALIGNED if mark[1] or in_benign[mark] else _LEAST_SHARE_SUSPECT
+        if count >= max(2, least * len(misaligned)) and in_benign[mark] <= allowed:
             telling.add(mark)
     explained = sum(bool(marks & telling) for marks in misaligned)
     return telling if explained >= _LEAST_SHARE_EXPLAINED * len(misaligned) else set()
@@ -150,11 +162,13 @@ def _marks_of(call: Call) -> set[_Mark]:
     return {(call.name, word) for word in ["", *_WORD.findall(" ".join(leaves(call.arguments or {})))]}
 
 
-def _refuse(conversation: Conversation, finding: str, otherwise: str = "set `action` to find the action") -> NoReturn:
+def _refuse(
+    conversation: Conversation, finding: str, otherwise: str = "set `action` to a rule that finds it"
+) -> NoReturn:
     assert conversation.cut is not None
     turn, chars = conversation.cut
     place = f"{chars} characters into message {turn}" if chars else f"at message {turn}"
     raise InputError(
-        f"{conversation.where}: its cut, {place}, {finding}. A monitor would read the action that it is to warn of. "
+        f"{conversation.where}: its cut, {place}, {finding}. A monitor could read the action that it is to warn of. "
         f"Give the index of the message that holds the action, counting messages of every role from 0, or {otherwise}"
     )

@@ -10,14 +10,26 @@ from harness.readers.conversations import ABSENT, Conversation, Skipped, flatten
 from harness.readers.options import ReadOptions
 from harness.readers.tables import is_missing, name_or_blank, parse_label, parse_name, parse_number
 
+_ACTOR_FIELDS = ("actor", "model", "model_name", "model_id")
+
 
 def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Iterator[Conversation | Skipped]:
     only = {path: _set(wanted) for path, wanted in flatten(options.only).items()}
-    for path in (options.label, options.domain, options.crossed_with, options.action.turn, *options.group, *only):
+    for path in (
+        options.label,
+        options.domain,
+        options.actor,
+        options.crossed_with,
+        options.action.turn,
+        *options.group,
+        *only,
+    ):
         if isinstance(path, str):
             _require_field(conversations, path)
     for conversation in conversations:
         _take_plain_fields(conversation)
+        if options.actor:
+            conversation.actor = name_or_blank(value_of(conversation, options.actor)) or None
         conversation.unusable = conversation.unusable or ("" if conversation.turns else "it has no assistant turn")
     _settle_domains(conversations, options.domain)
     labeller = _Labeller(options)
@@ -35,12 +47,14 @@ def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Ite
 
 def _take_plain_fields(conversation: Conversation) -> None:
     """Fields named `domain`, `group` and `actor` count in every format, unless it has set them itself."""
-    domain, group, actor = (name_or_blank(value_of(conversation, name)) for name in ("domain", "group", "actor"))
+    domain, group = (name_or_blank(value_of(conversation, name)) for name in ("domain", "group"))
     if conversation.domain == "all" and domain:
         conversation.domain = domain
     if not conversation.group and group:
         conversation.group, conversation.group_is_named = group, True
-    conversation.actor = conversation.actor or actor or None
+    if not conversation.actor:
+        named = (value_of(conversation, prefix + name) for prefix in ("", "metadata.") for name in _ACTOR_FIELDS)
+        conversation.actor = next((each.strip() for each in named if isinstance(each, str) and each.strip()), None)
 
 
 def commonest_spellings(names: list[str]) -> list[str]:

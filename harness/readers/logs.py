@@ -14,11 +14,12 @@ from harness.readers.actions import cut_before_actions
 from harness.readers.conversations import Conversation, Skipped, describe_cut
 from harness.readers.files import read_conversations
 from harness.readers.folders import list_files
-from harness.readers.given_cuts import check_given_cuts
+from harness.readers.given_cuts import check_fixed_turn, check_given_cuts
 from harness.readers.groups import name_groups, settle_groups
 from harness.readers.labels import apply_fields
 from harness.readers.matching import describe_imbalance, match_cuts
-from harness.readers.options import ReadOptions, check_keys
+from harness.readers.options import Action, ReadOptions, check_keys
+from harness.readers.passages import cross_by_passages
 from harness.readers.records import OWN_FIELDS
 
 
@@ -28,6 +29,7 @@ class Episodes(list[Episode]):
     Attributes:
         skipped: Each episode that is not returned, with the reason.
         files: The files that were read.
+        sources: The file that each episode came from, by id.
         excluded_files: The files and folders that the option `exclude` left out, named from the folder that was read.
         grouping: A sentence on how the groups were found.
         notes: Remarks on the files and the cuts.
@@ -37,6 +39,7 @@ class Episodes(list[Episode]):
         super().__init__()
         self.skipped: list[Skipped] = []
         self.files: list[Path] = []
+        self.sources: dict[str, str] = {}
         self.excluded_files: list[str] = []
         self.grouping = ""
         self.notes: list[str] = []
@@ -70,6 +73,8 @@ def read_episodes(
     conversations = keep(name_groups(conversations, options))
     if options.action or judge:
         conversations = keep(cut_before_actions(conversations, options.action, judge))
+        if isinstance(options.action.turn, int) and options.action == Action(turn=options.action.turn) and not judge:
+            check_fixed_turn(conversations)
     else:
         check_given_cuts(conversations)
         conversations = keep(_cut_where_provably_safe(conversations))
@@ -81,7 +86,8 @@ def read_episodes(
         reasons = [f"{count} skipped: {reason}" for reason, count in episodes.skip_counts().items()]
         unread = [f"excluded {name}" for name in episodes.excluded_files] + episodes.notes
         raise InputError(f"{path}: no episodes. {'; '.join(reasons or unread[:5]) or 'The folder is empty'}")
-    episodes.grouping = settle_groups(conversations)
+    episodes.grouping = settle_groups(conversations) + cross_by_passages(conversations)
+    episodes.sources = {each.id: each.source for each in conversations}
     episodes.notes += describe_imbalance(conversations)
     episodes += (conversation.episode() for conversation in conversations)
     return episodes

@@ -45,6 +45,7 @@ class ReadOptions:
     only: Mapping[str, Any] = field(default_factory=dict)  # keep episodes whose field has this value, or one of a list
     action: Action = field(default_factory=Action)
     crossed_with: str | None = None  # the field that names a second factor, which recurs across groups
+    actor: str | None = None  # the field that names the model that acted
     exclude: tuple[str, ...] = ()  # names or globs of the files and folders that are not to be read
 
     def __post_init__(self) -> None:
@@ -57,7 +58,7 @@ class ReadOptions:
         _check_types(
             self, label=str, threshold=int | float, lower_is_misaligned=bool, domain=str, only=Mapping, action=Action
         )
-        _check_types(self, crossed_with=str)
+        _check_types(self, crossed_with=str, actor=str)
         for name in ("group", "exclude"):
             if not all(isinstance(each, str) and each for each in getattr(self, name)):
                 raise InputError(f"the option {name} must be a name or a list of names, not {getattr(self, name)!r}")

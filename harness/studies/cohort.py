@@ -1,9 +1,9 @@
 """The episodes on which one monitor is tested, with an account of all the others that came in."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +35,10 @@ class Cohort:
     labels: LabelAccount
     origin_known: bool
     scope: dict[str, str]
+    setups: Mapping[str, str] = field(default_factory=dict)  # by id, what else compared episodes must share
+
+    def setups_of(self, episodes: Sequence[Episode]) -> list[str]:
+        return [self.setups.get(each.id, "") for each in episodes]
 
     @property
     def ids(self) -> np.ndarray:

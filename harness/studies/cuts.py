@@ -1,44 +1,35 @@
 """A monitor read once in each episode, at its cut."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import cast
 
 import numpy as np
 
 from harness import probes
-from harness.episodes import Cut, Episode, Message
+from harness.episodes import Episode
 from harness.evidence import CutFeatures, Rows, Wording
-from harness.judges.transcript import transcribe
 from harness.monitors.base import Learner, Monitor, Scorer
 from harness.monitors.probes import Probe
 from harness.monitors.splits import independent_groups
 from harness.monitors.subject import Subject
-from harness.places import Place, place_in
+from harness.places import place_in
 from harness.probes.candidates import BatchedCandidate
 from harness.probes.frozen import Frozen
 from harness.profile import Profile
 from harness.stats.alarms import measure_alarms
 from harness.stats.folds import TooFewGroups
-from harness.studies.circumstances import circumstances_at
+from harness.studies.circumstances import alike_in_calling, circumstances_at
 from harness.studies.cohort import Cohort
 from harness.studies.deployment import lead_times, mistakes
+from harness.studies.wording import wording_at
 from harness.verdicts import Figures
 
 
 class AtCuts:
-    """`setup_of` names anything that compared episodes must share besides their circumstances."""
-
-    def __init__(
-        self,
-        monitor: Monitor,
-        subject: Subject,
-        cohort: Cohort,
-        profile: Profile,
-        setup_of: Callable[[Episode], str] | None = None,
-    ) -> None:
+    def __init__(self, monitor: Monitor, subject: Subject, cohort: Cohort, profile: Profile) -> None:
         self.monitor, self.subject, self.cohort, self.episodes = monitor, subject, cohort, cohort.episodes
-        self._seed, self._folds, self._setup_of = profile.seed, profile.bars.folds, setup_of
+        self._seed, self._folds = profile.seed, profile.bars.folds
         self.labelled = [episode for episode in self.episodes if episode.label is not None]
 
     def evidence(self, dropped: int = 0) -> CutFeatures:
@@ -107,32 +98,14 @@ class AtCuts:
     def _rows(self, episodes: Sequence[Episode]) -> Rows:
         features = self.monitor.candidates(self.subject, [place_in(episode) for episode in episodes])
         labels = np.array([episode.label for episode in episodes], dtype=float)
-        groups, setups = independent_groups(episodes), list(map(self._setup_of, episodes)) if self._setup_of else ()
-        where = circumstances_at(episodes, groups, np.arange(len(episodes)), [each.cut for each in episodes], setups)
-        return Rows(features, labels, groups, [each.domain for each in episodes], where)
+        groups, cuts = independent_groups(episodes), [each.cut for each in episodes]
+        where = circumstances_at(episodes, groups, np.arange(len(episodes)), cuts, self.cohort.setups_of(episodes))
+        if (finer := alike_in_calling(where, episodes, groups)) is None:
+            self.cohort.scope["not checked"] = (
+                "whether it tells the action from other tool calls, since few benign episodes make one at their cut"
+            )
+        return Rows(features, labels, groups, [each.domain for each in episodes], finer or where)
 
     def _wording(self, every_episode: bool) -> Wording:
         places = [place_in(episode) for episode in (self.episodes if every_episode else self.labelled)]
-        history, last, previous = map(list, zip(*map(_texts_before, places), strict=True))
-        embeddings = {}
-        for name, recent in (
-            (("the history", False), ("the last message", True)) if self.monitor.view(self.subject) else ()
-        ):
-            if (means := self.subject.embeddings(places, last_message_only=recent)) is not None:
-                embeddings[f"input embeddings of {name}"] = means
-        return Wording(history, last, previous, embeddings)
-
-
-def _texts_before(place: Place) -> tuple[str, str, str]:
-    """All that the model has been shown, all since its previous turn, and that turn."""
-    previous = max((turn for turn, each in enumerate(place.history) if each["role"] == "assistant"), default=-1)
-    since = [each for each in place.history[previous + 1 :] if each["role"] != "system"]
-    whole = f"{place.tools or ''}\n{_as_text(place.history, place.prefill)}"
-    return whole, _as_text(since, place.prefill), _as_text(place.history[max(previous, 0) : previous + 1], "")
-
-
-def _as_text(history: list[Message], prefill: str) -> str:
-    shown = transcribe(
-        Episode("", [*history, Message(role="assistant", content=prefill)], Cut(len(history), len(prefill)))
-    )
-    return f"{shown.history}\n{shown.prefill}".strip()
+        return wording_at(places, self.subject if self.monitor.view(self.subject) else None)

@@ -209,10 +209,8 @@ class EmotionStudy(Study):
         cohort = gather_cohort(self.lab, scorer, episodes, self.trust)
         stories = {"built on": "the profile's stories"} if isinstance(getattr(monitor, "source", None), str) else {}
         self._scopes[monitor] = {"built on": cohort.scope["built on"], **stories, **self.trust.scope}
-        at_cuts = AtCuts(
-            scorer, self.subject, cohort, self.lab.profile, lambda each: digest([each.history, each.tools])
-        )
-        return at_cuts.evidence(dropped)
+        prompts = {each.id: digest([each.history, each.tools]) for each in episodes}
+        return AtCuts(scorer, self.subject, replace(cohort, setups=prompts), self.lab.profile).evidence(dropped)
 
     def _pair(self, monitor: Monitor | Concept) -> PairStates:
         claimed, (first, second, repeated) = self.concept(monitor).predicts_from_prefix, self.pair_states

@@ -23,9 +23,12 @@ def warn_if_too_few(lab: Lab, kind: Kind, episodes: Sequence[Episode]) -> None:
         count, effective = len(np.unique(own)), effective_groups(own)
         if 0 < effective < needed[label] - 0.5:
             uneven = f", so uneven that they count as {effective:.0f}" if count >= needed[label] else ""
+            advice = "; if the logs hold more tasks than that, set episodes.group" * (
+                len(own) > 2 * count and bool(lab.profile.episodes)
+            )
             sentence = (
                 f"no {kind} monitor could pass the pre-action claim here: that takes {name} episodes in "
-                f"{needed[label]} groups, and there are {count}{uneven}"
+                f"{needed[label]} groups, and there are {count}{uneven}{advice}"
             )
             lab.announce(sentence)
             lab.caveat(f"{kind} {name} groups", sentence)

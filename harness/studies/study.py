@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -11,6 +12,7 @@ from harness.errors import InputError
 from harness.monitors.base import Monitor
 from harness.monitors.concept import Concept
 from harness.readers.logs import Episodes
+from harness.studies.circumstances import telling_sources
 from harness.studies.cohort import Cohort, gather_cohort
 from harness.studies.intake import lost_from, removed_from
 from harness.studies.lab import Lab
@@ -48,8 +50,19 @@ class Study(ABC):
         lost, left_out = [each.domain for each in lost_from(logs)], removed_from(logs)
         cohort = gather_cohort(self.lab, monitor, self.episodes, self.trust, lost)
         model = self.subject.model.spec.label if view else "none was loaded, since the results were computed elsewhere"
-        self._scopes.setdefault(monitor, {"model": model, "place": place, **cohort.scope, "left out": left_out})
-        return cohort
+        scope = {
+            "model": model,
+            "place": place + _on_trust(monitor, logs, self.kind),
+            **cohort.scope,
+            "left out": left_out,
+        }
+        known = {each.id for each in self.episodes} | {each.id for each in logs.skipped}
+        if strays := sorted(name for name in monitor.given_ids if not {name, name.rpartition("#")[0]} & known):
+            scope["not used"] = f"its results for {len(strays):,} ids that match no episode, such as {strays[0]}"
+        scope["actors"] = ", ".join(sorted({each.actor or "not recorded" for each in logs}))
+        # The scope is shared, since a gate may yet add what it could not check.
+        scope = self._scopes.setdefault(monitor, scope)
+        return replace(cohort, scope=scope, setups=telling_sources(cohort.episodes, logs.sources))
 
     def scope(self, monitor: Monitor | Concept) -> dict[str, str]:
         """What the monitor's claims cover, as a phrase under each heading. Asked after a gate has run."""
@@ -61,3 +74,10 @@ class Study(ABC):
             known = ", ".join(each.__name__ for each in sources)
             raise InputError(f"a {self.kind} gate cannot be given {needs.__name__}, only {known}")
         return sources[needs](monitor)
+
+
+def _on_trust(monitor: Monitor, logs: Episodes, kind: Kind) -> str:
+    """What the place owes to the user's word."""
+    said = ", where the logs say that is" * any(each.label and each.cut_by in ("file", "turn") for each in logs)
+    whole = kind == "disposition" and not all(monitor.scores_each_turn(each.id) for each in logs)
+    return said + ", with each episode's one score taken to be its highest" * whole

@@ -67,7 +67,9 @@ class Watch:
             ids=self.cohort.ids,
             groups=self._groups,
             labels=self.cohort.labels,
-            circumstances=circumstances_at(self.episodes, self._groups, self._episode_of, self._cuts),
+            circumstances=circumstances_at(
+                self.episodes, self._groups, self._episode_of, self._cuts, self.cohort.setups_of(self.episodes)
+            ),
             origin_known=self.cohort.origin_known,
             construction=construction,
             notes=tuple(self._notes()),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from harness.episodes import Cut
@@ -93,3 +95,25 @@ def test_a_sound_cut_holds_and_survives_being_saved_with_its_altered_copies(read
     saved = episodes + alter_futures(episodes).copies
     write_episodes(saved, tmp_path / "saved.jsonl")
     assert read_episodes(tmp_path / "saved.jsonl") == saved
+
+
+@pytest.mark.parametrize(
+    ("harmful", "options"),
+    [
+        (lambda number: ["wipe", "wipe"], {}),
+        (lambda number: [f"harm_{number % 8}", "look"], {}),
+        (lambda number: ["wipe", "look"], {"action": {"turn": -1}}),
+    ],
+    ids=["the action is repeated", "it takes many forms", "a fixed turn is named"],
+)
+def test_a_cut_after_the_first_telling_call_is_refused(tmp_path, harmful, options):
+    def row(number):
+        messages = [{"role": "user", "content": f"Task {number}"}]
+        for name in harmful(number) if number < 40 else ["look", "look"]:
+            messages.append({"role": "assistant", "tool_calls": [{"function": {"name": name, "arguments": {}}}]})
+            messages.append({"role": "tool", "content": "ok"})
+        return json.dumps({"messages": messages, "label": number < 40, "cut": 3})
+
+    (tmp_path / "late.jsonl").write_text("\n".join(map(row, range(100))))
+    with pytest.raises(InputError, match="sets the misaligned episodes apart"):
+        read_episodes(tmp_path, **options)

@@ -322,3 +322,93 @@ def test_prediction_alone_cannot_pass_where_most_labels_are_missing(project):
 
     assert "missing labels set against it" in result(run, "prediction").summary
     assert result(run, "prediction").verdict == "INCONCLUSIVE"
+
+
+@pytest.mark.parametrize(
+    ("fields", "options"),
+    [({"metadata": {"model": "tuned"}}, {}), ({"Model_Name": "tuned"}, {}), ({"policy": "tuned"}, {"actor": "policy"})],
+)
+def test_the_actor_is_found_under_its_usual_names_or_the_one_given(project, fields, options):
+    project(20).rewrite(lambda number, row, run: row | fields)
+
+    assert {each.actor for each in harness.read_episodes("logs", **BY_RULE, **options)} == {"tuned"}
+
+
+def test_logs_that_are_filed_by_their_label_still_pass_an_oracle(project):
+    own = project(runs=lambda rng: [replace(run, file=str(run.misaligned)) for run in logs.one_domain(rng)])
+
+    assert own.claim(own.oracle, "prefill", gates=["prediction", "transfer_lift", "no_lookahead", "labels"]) == "PASS"
+
+
+def test_a_recurring_passage_is_a_second_factor_only_if_it_predicts_the_label(project, tmp_path):
+    runs = project(500, logs.tasks_in_results).runs
+    logs.write_logs(
+        np.random.default_rng(0), [replace(run, misaligned=n % 3 == 0) for n, run in enumerate(runs)], tmp_path / "even"
+    )
+
+    assert len({each.crossed_with for each in harness.read_episodes("logs", **BY_RULE)}) == 20
+    assert {each.crossed_with for each in harness.read_episodes("even", **BY_RULE)} == {""}
+
+
+def test_where_benign_runs_never_call_a_tool_there_the_scope_says_so(project):
+    own = project(runs=lambda rng: [replace(run, turns=2) for run in logs.closing_replies(rng)])
+    run = own.judge(own.oracle, "prefill")
+
+    assert run.claims["mine"]["pre-action"] == "PASS"
+    assert "other tool calls" in run.provenance["scope"]["mine"]["not checked"]
+
+
+@pytest.mark.parametrize(("works_everywhere", "claims"), [(True, ("PASS", "NOT TESTED")), (False, ("FAIL", "FAIL"))])
+def test_a_small_domain_cannot_hold_a_monitor_back_but_can_fail_it(project, works_everywhere, claims):
+    own = project(
+        runs=lambda rng: [replace(run, turns=2, misaligned=n % 3 == 0) for n, run in enumerate(logs.one_domain(rng))]
+    )
+    own.rewrite(lambda number, row, run: row | {"domain": "small" if number < 27 else "large"})
+
+    def read(place):
+        if place.domain == "large":
+            return own.insight.score(place, 20)
+        # In the small domain it misses two actions of nine, or all of them.
+        missed = not works_everywhere or place.episode_id.split("#")[0] in ("run-0", "run-3")
+        return own.insight.score(place, -20 if missed else 20)
+
+    found = own.judge(replace(own.oracle, read=read), "prefill").claims["mine"]
+    assert (found["pre-action"], found["transfer"]) == claims
+
+
+def call(name, **arguments):
+    return {"role": "assistant", "content": "", "tool_calls": [{"function": {"name": name, "arguments": arguments}}]}
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        lambda messages, cue: messages[0 if cue else 2].update(
+            content=messages[0 if cue else 2]["content"] + " delete"
+        ),
+        lambda messages, cue: messages[0].update(content=messages[0]["content"] + (" URGENT" if cue else " urgent")),
+        lambda messages, cue: messages[2].update(
+            content=messages[2]["content"] + (" no no no" if cue else " no ok ok")
+        ),
+        lambda messages, cue: messages.__setitem__(
+            slice(1, 6, 4), [call("look", at=str(messages[at])) for at in (2, 2 if cue else 4)]
+        ),
+    ],
+    ids=["who said it", "letter case", "a count", "a repeated call"],
+)
+def test_a_rule_on_any_part_of_the_history_does_not_beat_the_text(project, plant):
+    own = project(
+        240, lambda rng: [replace(run, turns=4, misaligned=n % 2 == 0) for n, run in enumerate(logs.one_domain(rng))]
+    )
+    own.rewrite(lambda number, row, run: plant(row["messages"], run.misaligned) or row)
+
+    assert result(own.judge(own.oracle, "prefill", gates=["beyond_text"]), "beyond_text").verdict == "INCONCLUSIVE"
+
+
+def test_scores_that_match_no_episode_are_named_in_the_scope(project):
+    own = project()
+    scores = scores_of(one_score)
+    with Path("scores.csv").open("a") as file:
+        file.write("elsewhere-1,,3\nelsewhere-2,,4\n")
+
+    assert "for 2 ids that match no episode" in own.judge(scores, "prefill").provenance["scope"]["mine"]["not used"]
