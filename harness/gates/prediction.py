@@ -86,10 +86,13 @@ def judge_prediction(
     if not len(null):
         if weakest(finding.check.verdict for finding in (*findings, *others)) != Verdict.PASS:
             return Assessment(findings, {**details, "null": {"skipped": "the intervals already rule out a pass"}})
+        # A test keeps its level with any statistic, so a slow one takes the AUC over every other split.
+        used = splits if cheap else splits[::2]
 
         def null_of(label_sets: np.ndarray) -> np.ndarray:
-            return _aucs(sample, search(sample, splits, label_sets), label_sets)
+            return _aucs(sample, search(sample, used, label_sets), label_sets)
 
+        observed = float(null_of(sample.labels[None])[0])
         permuted = permute_labels(sample, bars.permutations, seed)
         null, level = (null_of(permuted), level) if cheap else run_in_stages(null_of, permuted, observed, level)
     p = (1 + _as_good(null, observed)) / (1 + len(null))

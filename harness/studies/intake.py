@@ -17,7 +17,7 @@ def account_of(logs: Episodes, name: str) -> Iterator[str]:
     if lost := lost_from(logs):
         yield f"{len(lost):,} episodes of {name} could not be used, and count as missing labels: {_reasons(lost)}"
     if removed := removed_from(logs):
-        yield f"you left out of {name}: {removed}"
+        yield f"not tested in {name}, by your choice: {removed}"
     yield from logs.notes
 
 
@@ -28,7 +28,7 @@ def lost_from(logs: Episodes) -> list[Skipped]:
 def removed_from(logs: Episodes) -> str:
     """What the user left out, if anything. It narrows a claim, and is no missing label."""
     filtered, files = [each for each in logs.skipped if each.by_user], logs.excluded_files
-    parts = [f"{len(filtered):,} episodes, because {_reasons(filtered)}"] if filtered else []
+    parts = [f"{count:,} episodes, {reason}" for reason, count in Counter(each.reason for each in filtered).items()]
     parts += [", ".join(files[:_NAMED]) + (f" and {len(files) - _NAMED:,} more files" * (len(files) > _NAMED))] * bool(
         files
     )
