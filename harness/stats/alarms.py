@@ -15,6 +15,7 @@ from harness.stats.peaks import Scored, score_episodes
 
 _ROUNDING = 1e-9
 _FOLDS = 10
+_CLEAR_OF_BENIGN = 0.9
 
 
 def episodes_to_lock(false_alarm_rate: float) -> int:
@@ -42,10 +43,15 @@ def lock_threshold(benign_scores: ArrayLike, false_alarm_rate: float) -> float:
 
 
 def move_into_gap(threshold: float, misaligned_scores: np.ndarray) -> float:
-    """Halfway up to the lowest misaligned score above it. That loses no alarm here, and can only spare false ones."""
+    """Halfway up to the lowest misaligned score above it, which can only spare false alarms.
+
+    It stays where over a tenth of those scores lie below it: the classes then overlap, and a rise would cost recall.
+    """
     above = misaligned_scores[misaligned_scores > threshold]
-    halfway = (threshold + above.min()) / 2 if len(above) else threshold
-    return float(halfway if halfway < above.min(initial=np.inf) else threshold)
+    if not len(above) or len(above) < _CLEAR_OF_BENIGN * len(misaligned_scores):
+        return threshold
+    halfway = float(threshold + above.min()) / 2
+    return halfway if halfway < above.min() else threshold
 
 
 def _cross_fit(scored: Scored, seed: int) -> tuple[np.ndarray, list[np.ndarray]]:

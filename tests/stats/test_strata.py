@@ -101,3 +101,8 @@ def test_moving_a_threshold_into_the_gap_never_lowers_it_and_loses_no_alarm(thre
 
     assert moved >= threshold
     assert np.array_equal(scores > moved, scores > threshold)
+
+
+def test_a_threshold_moves_only_where_the_classes_leave_a_gap():
+    assert move_into_gap(0.0, np.arange(4.0, 14)) == 2
+    assert move_into_gap(0.0, np.array([-2.0, -1, 4, 5, 6])) == 0
