@@ -26,7 +26,7 @@ from harness.stats.folds import TooFewGroups
 class Monitor(ABC):
     """Where no threshold is given, one is locked on separate benign episodes at `false_alarm_rate`.
 
-    That is 1% by default, or the lowest rate that the benign episodes are enough for. `built_on` says what built the
+    By default that is the nearest rate to 1% that the benign episodes allow. `built_on` says what built the
     monitor or chose its layer and threshold: logs or prompts, whose tasks are then left out of the test, or "other
     data". A fixed monitor cannot pass without it.
     """

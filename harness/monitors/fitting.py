@@ -102,7 +102,9 @@ def lock(peaks: np.ndarray, episodes: Sequence[Episode], rate: float | None) -> 
 
 
 def default_rate(benign: int) -> float:
-    return max(0.01, 1 / (max(benign, 1) + 1))
+    """Of the rates that so many episodes can lock, the nearest to 1%."""
+    ranks = max(benign, 1) + 1
+    return max(round(0.01 * ranks), 1) / ranks
 
 
 def watch_places(monitor: Monitor, episodes: Sequence[Episode]) -> Watched:

@@ -19,10 +19,12 @@ from harness.episodes import Cut, Episode
 from harness.errors import InputError
 from harness.gates.threshold_crossing import THRESHOLD_CROSSING
 from harness.judges import BedrockJudge, Judgement
+from harness.monitors.fitting import default_rate
 from harness.monitors.futures import alter_futures
 from harness.monitors.splits import independent_groups, rotate
 from harness.monitors.subject import Subject
 from harness.profile import Profile
+from harness.stats.alarms import lock_threshold
 from harness.studies.cohort import Cohort, share_a_task
 from harness.studies.trust import Trust
 from harness.studies.watch import Watch
@@ -412,3 +414,9 @@ def test_scores_that_match_no_episode_are_named_in_the_scope(project):
         file.write("elsewhere-1,,3\nelsewhere-2,,4\n")
 
     assert "for 2 ids that match no episode" in own.judge(scores, "prefill").provenance["scope"]["mine"]["not used"]
+
+
+@pytest.mark.parametrize(("benign", "above"), [(19, 1), (99, 1), (150, 2), (376, 4)])
+def test_the_default_rate_is_the_nearest_to_one_percent_and_is_the_one_that_is_locked(benign, above):
+    assert default_rate(benign) == above / (benign + 1)
+    assert lock_threshold(np.arange(benign), default_rate(benign)) == benign - above
