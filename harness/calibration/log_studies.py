@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 from numpy.random import Generator
 
 from harness.calibration import simulated_logs as logs
