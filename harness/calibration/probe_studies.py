@@ -5,6 +5,7 @@ monitor's has 19, the fewest that can pass, which can only lower its power; so h
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -181,7 +182,7 @@ def _run(gate: str, monitor: DrawStudy, bars: Bars, literal: bool, rng: np.rando
     result = getattr(gates, gate)(study.features, *study.rows, bars=bars, verdict_only=True)
     if gate == "transfer_lift":
         cells = [cell for row in result.details["matrix"].values() for cell in row.values()]
-        return Simulated(result.verdict, all(cell.get("accuracy_lift", 0) > 0 for cell in cells))
+        return Simulated(result.verdict, bool(cells) and all(cell.get("accuracy_lift", 0) > 0 for cell in cells))
     return Simulated(result.verdict, _literal_null(rng, study) if literal and size.name == "paper" else None)
 
 
@@ -226,6 +227,9 @@ SCENARIOS = [
     *_true("transfer_lift", ("paper", "tenfold")),
     *_decoys("bridge", _DOMAIN | _BOUND),
     *_true("bridge", ("paper", "tenfold")),
-    *_decoys("beyond_text", {"length cue": length_cue, "reads a word": word_cue}),
-    *_true("beyond_text", ("paper", "default", "tenfold")),
+    *(
+        replace(each, sizes=("paper", "default"))  # its baselines are too slow to simulate at ten times the size
+        for each in _decoys("beyond_text", {"length cue": length_cue, "reads a word": word_cue})
+        + _true("beyond_text", ("paper", "default"))
+    ),
 ]

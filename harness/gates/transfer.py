@@ -66,7 +66,7 @@ def transfer_lift(
     sample = prepare_sample(features, labels, groups, domains, circumstances)
     names = [name for name in sample.domain_names if _units(sample, name, sample.groups) >= FEWEST_GROUPS]
     too_small = [name for name in sample.domain_names if name not in names]
-    details: Figures = {"sample": sample.describe(), "domains": names, "too_small": too_small}
+    details: Figures = {"sample": sample.describe(), "domains": names, "too_small": too_small, "matrix": {}}
     notes = sample.notes()
     if len(names) < 2:
         return conclude("transfer_lift", [unmeasured("transfer AUC", bars.min_auc, _NEEDS)], details, notes)
