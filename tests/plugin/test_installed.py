@@ -93,7 +93,7 @@ def write_users_files(folder):
     (folder / "logs").mkdir()
     episodes = projects.with_copies(projects.write_logs(folder / "logs", count=120))
     (folder / "train-logs").mkdir()
-    write_episodes(map(projects.agent_log, range(116, 130)), folder / "train-logs/logs.jsonl")
+    write_episodes(map(projects.agent_log, range(116, 200)), folder / "train-logs/logs.jsonl")
     save_tiny_model("llama", folder / "my-org/my-agent", num_hidden_layers=15)
     vector, states = rng.standard_normal(WIDTH).astype("f4"), rng.standard_normal((20, WIDTH))
     np.save(folder / "direction.npy", vector)
