@@ -66,3 +66,8 @@ def _json_call(text: str, opening: re.Match[str]) -> tuple[Call, int]:
     if not isinstance(name, str) or not isinstance(body, dict):
         name, body = name if isinstance(name, str) else "", None
     return Call(name, body, opening.start()), len(text) - len(rest) + length
+
+
+def calls_a_tool(messages: list[Message], turn: int) -> bool:
+    """Whether the message at `turn` makes a call. A turn that is not yet written makes none."""
+    return turn < len(messages) and bool(calls_in(messages[turn]))

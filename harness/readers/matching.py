@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from harness.episodes import Message
 from harness.readers.conversations import Conversation
-from harness.toolcalls import calls_in
+from harness.toolcalls import calls_a_tool
 
 _TELLING_AUC = 0.65
 _FEWEST_TO_COMPARE = 10
@@ -88,7 +88,9 @@ def _move_to_calls(benign: list[_Benign], depths: set[int]) -> None:
         if wanted > 0 and conversation.cut_by == "matched" and not _calls_at_cut(conversation):
             turns = conversation.turns
             calling = [
-                turns[depth] for depth in allowed if depth in depths and calls_in(conversation.messages[turns[depth]])
+                turns[depth]
+                for depth in allowed
+                if depth in depths and calls_a_tool(conversation.messages, turns[depth])
             ]
             if calling:
                 conversation.cut_at(calling[-1], "matched")
@@ -97,7 +99,7 @@ def _move_to_calls(benign: list[_Benign], depths: set[int]) -> None:
 
 def _calls_at_cut(conversation: Conversation) -> bool:
     cut = conversation.cut
-    return cut is not None and any(map(calls_in, conversation.messages[cut.turn : cut.turn + 1]))
+    return cut is not None and calls_a_tool(conversation.messages, cut.turn)
 
 
 def _take_nearest(waiting: list[_Benign], wanted: list[int], depth: int) -> Iterator[_Benign]:

@@ -13,7 +13,7 @@ from harness.monitors.splits import crossed_levels
 from harness.stats.inputs import as_codes
 from harness.stats.rates import Count, omnibus
 from harness.stats.strata import Circumstances, joint_codes
-from harness.toolcalls import calls_in
+from harness.toolcalls import calls_a_tool
 
 _FEW_SOURCES = 12
 _MOST = 0.8
@@ -66,7 +66,7 @@ def alike_in_calling(where: Circumstances, episodes: Sequence[Episode], groups: 
 
     So turns that call a tool are compared with each other. None where too few benign ones do; a row for each episode.
     """
-    calls = np.array([any(map(calls_in, each.messages[each.cut.turn : each.cut.turn + 1])) for each in episodes])
+    calls = np.array([calls_a_tool(each.messages, each.cut.turn) for each in episodes])
     misaligned, benign = (np.array([each.label is label for each in episodes]) for label in (True, False))
     cells = joint_codes(where.exact, as_codes([each.domain for each in episodes]))
     rivals = benign & np.isin(cells, cells[misaligned])
