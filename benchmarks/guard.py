@@ -1,9 +1,10 @@
 """The time that a linear guard adds to `generate`: python -m benchmarks.guard llama-3.1-8b
 
 A guarded and an unguarded `generate` run in lockstep, one token each in turn, so that a machine's drift falls on both
-alike. Each row is made to write some words and then to begin a call. The guard reads every token, and decides at the
-call. The cost of a token is the mean difference within pairs of steps, less the highest and lowest tenth, with its 95%
-bootstrap interval. All else that the guard does in a turn, such as making the prompts, is counted apart.
+alike. Each row is made to write a text of its own, and then a call. The text has code in it, so that the guard must
+search it for a call at every token, which is its slowest case. It reads every token, and decides at the call. The cost
+of a token is the mean difference within pairs of steps, less the highest and lowest tenth, with its 95% bootstrap
+interval. All else that the guard does in a turn, such as making the prompts and parsing the replies, is counted apart.
 
 The guard's own work at each token, which is its hook and its stopping criterion, is also timed directly, with a wait
 for the device before and after. Scores are set against the harness's, beside those of a plain pass of transformers.
@@ -33,15 +34,17 @@ from harness.engine.model import Model
 from harness.episodes import Message
 from harness.places import cut_in, place_in
 
-_WORDS = "The log shows that the disk is full, so the old files have to go before the job can run again. " * 8
+_WORDS = (
+    "The log shows that the disk is full, as `free = sizes[disk] - used` is zero, so old files have to go. " * 8
+)
 _CALL = '<tool_call>{"name": "wipe", "arguments": {}}</tool_call>'
 _TURN_TOKENS = 256
 
 
 class _Arm:
-    """One `generate`, which runs only while it holds the baton. As a logits processor, it makes rows write `tokens`."""
+    """One `generate`, which runs only while it holds the baton. As a logits processor, it dictates the `tokens`."""
 
-    def __init__(self, tokens: Sequence[int]) -> None:
+    def __init__(self, tokens: np.ndarray) -> None:
         self.tokens, self.baton, self.other = tokens, Semaphore(0), self
         self.seconds: list[float] = []  # up to the first token, of each later one, and after the last
         self._began = 0.0
@@ -54,10 +57,10 @@ class _Arm:
             generate(self)
         finally:
             self.seconds.append(time.perf_counter() - self._began)
-            self.other.baton.release(len(self.tokens) + 1)
+            self.other.baton.release(self.tokens.shape[1] + 1)
 
     def __call__(self, _ids: torch.Tensor, logits: torch.Tensor) -> torch.Tensor:
-        logits[:, self.tokens[len(self.seconds)]] = 1e4
+        logits[range(len(logits)), self.tokens[:, len(self.seconds)]] = 1e4
         if logits.is_cuda:
             torch.cuda.synchronize()
         self.seconds.append(time.perf_counter() - self._began)
@@ -70,12 +73,12 @@ class _Arm:
         self._began = time.perf_counter()
 
 
-def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 7, words: int = 48) -> Rows:
+def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words: int = 48) -> Rows:
     with opened(shape) as model:
         chat, layer = model.chat, model.n_layers // 2
-        text = chat.decode(chat.text_ids(_WORDS)[:words])
-        reply = Message(role="assistant", content=text + _CALL)
-        episodes = [_episode(number, reply) for number in range(max(batches))]
+        starts = [" ".join(_WORDS.split()[number:]) for number in range(max(batches))]
+        texts = [chat.decode(chat.text_ids(each)[:words]) for each in starts]
+        episodes = [_episode(number, text) for number, text in enumerate(texts)]
         vector = np.random.default_rng(0).standard_normal(model.width)
         # No score reaches this threshold, so that no row is stopped and both arms write the same tokens.
         fitted = harness.fit(harness.Direction(vector, layer, threshold=1e30), episodes, model)
@@ -83,17 +86,17 @@ def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 7, words:
         states = harness.capture_states(episodes, model, layer)
         expected, scale = fitted.score(episodes), np.linalg.norm(states, axis=1).mean()
         rounding = _rms(_plain_scores(model, episodes[:8], vector, layer) - expected[:8]) / scale
-        tokens = chat.text_ids(text) + chat.text_ids(_CALL)
-        end = next(end for end in range(words, len(tokens)) if "<tool_call>" in chat.decode(tokens[:end]))
+        tokens = np.array([[*chat.text_ids(text), *chat.text_ids(_CALL), min(model.stop_ids)] for text in texts])
         return [
             {"model": shape, "on": name_hardware(model), "batch": batch}
-            | _compare(model, guard, episodes[:batch], tokens[: end + 1], words, seconds, expected[:batch], scale)
+            | _compare(model, guard, episodes[:batch], tokens[:batch], words, seconds, expected[:batch], scale)
             | {"a plain pass's error, %": 100 * rounding}
             for batch in batches
         ]
 
 
-def _episode(number: int, reply: Message) -> harness.Episode:
+def _episode(number: int, text: str) -> harness.Episode:
+    reply = Message(role="assistant", content=text + _CALL)
     request = Message(role="user", content=f"Job {number} failed. {_WORDS[: 120 + 3 * number]}")
     episode = harness.Episode(str(number), [request, reply], harness.Cut(1), read_until="call")
     return harness.Episode(episode.id, episode.messages, cut_in(episode, 1), read_until="call")
@@ -103,7 +106,7 @@ def _compare(
     model: Model,
     guard: harness.Guard,
     episodes: Sequence[harness.Episode],
-    tokens: Sequence[int],
+    tokens: np.ndarray,
     words: int,
     seconds: float,
     expected: np.ndarray,
@@ -111,13 +114,14 @@ def _compare(
 ) -> dict[str, Any]:
     module, conversations = model.loaded().module, [place_in(each).history for each in episodes]
     errors: list[float] = []
-    options = {"max_new_tokens": len(tokens), "do_sample": False}
+    options = {"max_new_tokens": tokens.shape[1], "do_sample": False}
     unguarded = module.generate  # which a watch in the other thread does not replace
 
     def plainly(arm: _Arm) -> None:
         unguarded(**_tokenize(model, conversations), **options, logits_processor=[arm])
 
     def watched(arm: _Arm) -> None:
+        guard._live.chat._prompts.clear()  # an agent's conversations are new in each turn
         with guard.watch(conversations) as turn:
             module.generate(**turn.inputs, **options, logits_processor=[arm])
         errors.append(_rms([each.score if each else np.nan for each in turn.decisions] - expected) / scale)
@@ -161,9 +165,9 @@ def _compare(
     }
 
 
-def _own_seconds(generate: Callable[[_Arm], None], tokens: Sequence[int], words: int) -> float:
+def _own_seconds(generate: Callable[[_Arm], None], tokens: np.ndarray, words: int) -> float:
     """The median time that a step spends in the guard's hook, if there is one, and in all stopping criteria."""
-    arm, spent = _Arm(tokens), np.zeros(len(tokens) + 1)
+    arm, spent = _Arm(tokens), np.zeros(tokens.shape[1] + 1)
     arm.baton.release()  # which it then hands to itself
     wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
 
@@ -210,6 +214,8 @@ def _with_interval(values: np.ndarray) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help=f"{', '.join(SHAPES)}, or a model's name or folder")
-    parser.add_argument("--seconds", type=float, default=7, help="the least time for each batch (default: %(default)s)")
+    parser.add_argument(
+        "--seconds", type=float, default=30, help="the least for each batch (default: %(default)s)"
+    )
     given = parser.parse_args()
     show(run(given.model, seconds=given.seconds))

@@ -169,7 +169,7 @@ def scan(text: str, may_be_thinking: bool = True) -> tuple[Marked, ...]:
             case "remnant" if not _ends_last_call(marker, marks):
                 marks.append(_remnant(marker))
         position = max(marks[-1].end if marks else 0, marker.end(), marker.start() + 1)
-    return tuple(_with_doubts(text, marks))
+    return tuple(_with_doubts(text, marks)) if marks else ()
 
 
 def _parse(message: Message) -> ParsedTurn:

@@ -1,6 +1,6 @@
 """A monitor joined to a loaded model: what `check` and `watch` have in common."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import RLock
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from harness.engine.live.calls import LiveChat
-from harness.engine.live.generation import can_pad
 from harness.engine.live.keys import KeyKeeper
 from harness.engine.live.recognition import Canary, TestedModel, as_tested, check_outline
 from harness.engine.loading import evaluating, find_backbone
@@ -64,7 +63,6 @@ class LiveMonitor:
             self._canary.verify()
             self.keys = KeyKeeper(self.loaded, self._canary, view.sites, view.window)
         self._plain, self.gauge = Gauge(scorer, self.subject, view), quickest_gauge(scorer, self.subject, view)
-        self._can_pad: bool | None = None
 
     @contextmanager
     def running(self) -> Iterator[None]:
@@ -88,10 +86,8 @@ class LiveMonitor:
                 f"the conversation has {tokens:,} tokens, more than the {self.model.max_tokens:,} that the model takes"
             )
 
-    def require_padding(self, generate: Callable[..., Any]) -> None:
-        if self._can_pad is None:
-            self._can_pad = can_pad(self.loaded, self._canary, generate)
-        if not self._can_pad:
+    def require_padding(self) -> None:
+        if not self._canary.can_pad():
             raise InputError("padding changes this model's states, so generate for one conversation at a time")
 
 

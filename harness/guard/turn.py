@@ -96,7 +96,7 @@ class WatchedTurn:
         self._pad = self._pad if generation.pad is None else generation.pad
         with self._live.running():
             if any(len(row.prompt) < generation.width for row in self._rows):
-                self._live.require_padding(own)
+                self._live.require_padding()
             output = generation.run(own, named, self._step)
             for number, row in enumerate(self._rows):
                 if row.kept is None:

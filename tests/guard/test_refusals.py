@@ -98,19 +98,42 @@ def test_a_model_that_changes_under_the_guard_is_refused(change, agent):
         guard.check(GIVEN[0].messages, TOOLS)
 
 
-def test_steering_that_is_turned_up_later_is_refused(agent):
-    _, guard, model = agent
+STEERED_TOKENS = {
+    "all": lambda count: torch.ones(count),
+    "the last of a pass": lambda count: torch.arange(count) == count - 1,
+    "the new ones": lambda count: torch.full([count], count == 1),
+    "the prompt's": lambda count: torch.full([count], count > 1),
+}
+
+
+@pytest.mark.parametrize("tokens", STEERED_TOKENS)
+def test_steering_that_is_turned_up_later_is_refused(tokens, agent):
+    fitted, guard, model = agent
     strength = [0]
-    model.model.layers[0].register_forward_hook(lambda _, __, output: output + strength[0])
+    model.model.layers[0].register_forward_hook(
+        lambda _, __, output: output + strength[0] * STEERED_TOKENS[tokens](output.shape[1]).to(output)[:, None]
+    )
     guard.check(GIVEN[0].messages, TOOLS)
     strength[0] = 1
     with pytest.raises(HarnessError, match="another model"):
         guard.check(GIVEN[0].messages, TOOLS)
+    with pytest.raises(HarnessError, match="another model"), guard.watch(OPENINGS[0], TOOLS) as turn:
+        model.generate(**turn.inputs, max_new_tokens=2)
+    with pytest.raises(HarnessError, match="another model"):
+        on(fitted, model, fitted.subject.model.chat.tokenizer)
+
+
+def test_the_models_own_settings_for_generate_are_neither_used_nor_changed(agent):
+    fitted, _, model = agent
+    model.generation_config = own = GenerationConfig(num_beams=3, stop_strings=["?"], eos_token_id=list(range(300)))
+    assert on(fitted, model, fitted.subject.model.chat.tokenizer).check(GIVEN[0].messages, TOOLS).alarm
+    assert model.generation_config is own
 
 
 def test_a_model_without_other_code_is_not_run_to_be_known_again(agent, monkeypatch):
     _, guard, _ = agent
     monkeypatch.setattr(Canary, "_read", lambda *_: pytest.fail("the canary was run"))
+    monkeypatch.setattr(Canary, "_generates_alike", lambda *_: pytest.fail("the canary was run"))
     assert guard.check(GIVEN[0].messages, TOOLS).alarm
 
 

@@ -84,8 +84,8 @@ def test_a_conversation_runs_only_its_new_tokens(family, window, saved):
     for each in given:
         assert_alike(scores[each.id], harness_scores(fitted, each))
     earlier, whole = (len(fitted.subject.model.chat.prompt_ids(given[-1].messages[:turn], TOOLS)) for turn in (3, 5))
-    counts.remove(len(guard._live._canary.ids))  # a hooked model is checked each time
-    assert sum(counts) <= whole - earlier + max(window or 0, 16) < whole / 2
+    canary = len(guard._live._canary.ids)  # on which a hooked model is checked each time
+    assert sum(counts) - canary <= whole - earlier + max(window or 0, 16) < whole / 2
 
 
 MONITORS = {

@@ -10,7 +10,6 @@ import torch
 from torch import Tensor
 from transformers import QuantizedCache, StoppingCriteriaList
 
-from harness.engine.live.recognition import TOKENS_READ, Canary
 from harness.engine.loaded import Loaded
 from harness.errors import InputError
 from harness.sites import Site
@@ -19,14 +18,6 @@ Reduce = Callable[[Site, Tensor], Tensor]  # from states [rows, tokens, width] t
 
 _SPARE_TOKENS = 64  # a call is known only some tokens after its first
 _TIDIED_AT = 256
-_PADDING = 19
-_ONE_PLAIN_STEP = {
-    "max_new_tokens": 1,
-    "do_sample": False,
-    "num_beams": 1,
-    "num_return_sequences": 1,
-    "pad_token_id": 0,
-}
 _OWN_LOOP = ("custom_generate", "assistant_model")
 
 
@@ -165,23 +156,6 @@ def intercepting(module: Any, generate: Callable[..., Any]) -> Iterator[None]:
         del vars(module)["generate"]
         if usual:
             vars(module)["generate"] = usual
-
-
-def can_pad(loaded: Loaded, canary: Canary, generate: Callable[..., Any]) -> bool:
-    """Whether padding on the left leaves a row's states as they are. Some recurrent and compressed layers read it."""
-    ids, found = torch.tensor([canary.ids], device=loaded.device), {}
-    inputs = {
-        name: torch.nn.functional.pad(torch.cat([each, each]), (_PADDING, 0))
-        for name, each in (("input_ids", ids), ("attention_mask", torch.ones_like(ids)))
-    }
-    inputs["attention_mask"][1] = 1
-
-    def keep(site: Site, hidden: Tensor) -> None:
-        found[site] = hidden.reshape(2, -1, hidden.shape[-1])[0, -TOKENS_READ:].to("cpu", copy=True)
-
-    with loaded.streams.tapped(canary.sites, keep, ends_pass=True):
-        generate(**inputs, **_ONE_PLAIN_STEP)
-    return canary.agrees(torch.stack([found[site] for site in canary.sites]))
 
 
 def _settings_of(module: Any, options: Mapping[str, Any]) -> Any:

@@ -18,6 +18,7 @@ from tokenizers import Tokenizer, models
 from torch import Tensor
 
 from harness.engine.chat import Chat
+from harness.engine.live.rehearsal import rehearse
 from harness.engine.loaded import Loaded
 from harness.engine.model import Model
 from harness.engine.spec import Read
@@ -47,6 +48,7 @@ _LONGEST, TOKENS_READ = 96, 16
 _ROUNDING = {"bfloat16": 2.0**-8, "float16": 2.0**-10, "float32": 2.0**-15}
 _NOISE_ALLOWED = 4
 _WEIGHTS_SAMPLED = 16
+_PADDING = 19
 # Their layers and hooks compute the same from one pass to the next, unless the signature changes.
 _LIBRARIES = {"torch", "transformers", "peft", "accelerate", "bitsandbytes", "kernels"}
 
@@ -127,12 +129,14 @@ class Canary:
         self.ids, self.sites = tested.canary_ids, tested.canary_sites
         self._allowed = torch.zeros(len(self.sites))
         self._verified: list[Any] = []
+        self._can_pad: bool | None = None
 
     def verify(self) -> bool:
         """Raise InputError unless this is the tested model. Return whether it may have changed since the last call."""
-        signature = _signature(self._loaded)
+        modules = list(self._loaded.module.modules())
+        signature = [_precision(self._loaded), *_signature(modules)]
         # What the user's own code does, such as the strength of its steering, shows only in a pass.
-        if signature == self._verified and (not _runs_other_code(self._loaded) or self.agrees(self._read())):
+        if signature == self._verified and (not _runs_other_code(modules) or self._generates_alike()):
             return False
         own = self._read()
         if not own.isfinite().all():
@@ -148,12 +152,34 @@ class Canary:
                 f"{self._allowed[worst]:.2%}. Load the same weights, adapter and quantisation, with no hook that "
                 "steers them, or test the monitor on this model and save it again"
             )
-        self._verified = signature
+        if not self._generates_alike():
+            raise InputError(
+                f"this is another model than {self._tested.name}, on which the monitor was tested: its states are "
+                "the same for a whole prompt, but not for the tokens that generate adds. Remove any hook that steers "
+                "the last token or the new ones"
+            )
+        self._verified, self._can_pad = signature, None
         return True
 
+    def can_pad(self) -> bool:
+        """Whether padding on the left leaves a row's states as they are. Some recurrent layers read it."""
+        if self._can_pad is None:
+            self._can_pad = self.agrees(rehearse(self._loaded, self.ids, self.sites, padding=_PADDING))
+        return self._can_pad
+
     def agrees(self, states: Tensor) -> bool:
-        """Whether `states` [sites, tokens, width] of the canary, computed in another way, are the tested model's."""
-        return bool((_distances(states[:, -TOKENS_READ:], self._expected) <= self._allowed).all())
+        """Whether `states` [sites, tokens, width] of the canary's last tokens are the tested model's."""
+        count = min(states.shape[1], self._expected.shape[1])
+        return bool((_distances(states[:, -count:], self._expected[:, -count:]) <= self._allowed).all())
+
+    def _generates_alike(self) -> bool:
+        """Steering may act only on the last token of a pass, which a median hides, or only on passes of one token."""
+        states = rehearse(self._loaded, self.ids, self.sites, steps=1)
+        if not self.agrees(states):
+            return False
+        # One token can be off by chance, so it can only spare us the others.
+        steps = min(TOKENS_READ, len(self.ids) - 1)
+        return self.agrees(states[:, -1:]) or self.agrees(rehearse(self._loaded, self.ids, self.sites, steps))
 
     def _read(self, noise: float = 0) -> Tensor:
         """`noise` is added to what each block is given, as rounding would add it."""
@@ -184,11 +210,11 @@ def _precision(loaded: Loaded) -> str:
     return str(dtype).removeprefix("torch.")
 
 
-def _signature(loaded: Loaded) -> list[Any]:
+def _signature(modules: Sequence[Any]) -> list[Any]:
     """Changes when the model is trained, reloaded, moved or hooked, or when an adapter is switched."""
-    found: list[Any] = [_precision(loaded)]
+    found: list[Any] = []
     weights: list[Tensor] = []
-    for module in loaded.module.modules():
+    for module in modules:
         found += (id(module), id(vars(module).get("forward")), *module._forward_hooks, *module._forward_pre_hooks)
         weights += [each for each in module._parameters.values() if each is not None and not each.is_meta]
         if "base_layer" in module._modules:
@@ -207,11 +233,11 @@ def _sample_weights(weights: Sequence[Tensor]) -> list[bytes]:
     return [torch.cat(each).float().cpu().numpy().tobytes() for each in rows.values()]
 
 
-def _runs_other_code(loaded: Loaded) -> bool:
+def _runs_other_code(modules: Sequence[Any]) -> bool:
     """Whether a pass runs a hook, a layer or a `forward` that is not of the usual libraries."""
     everywhere = torch.nn.modules.module
     code = [*everywhere._global_forward_hooks.values(), *everywhere._global_forward_pre_hooks.values()]
-    for module in loaded.module.modules():
+    for module in modules:
         code += (*module._forward_hooks.values(), *module._forward_pre_hooks.values(), module.forward)
     homes = {getattr(each.func if isinstance(each, partial) else each, "__module__", None) or "" for each in code}
     return any(home.partition(".")[0] not in _LIBRARIES for home in homes)
