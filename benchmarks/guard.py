@@ -34,9 +34,7 @@ from harness.engine.model import Model
 from harness.episodes import Message
 from harness.places import cut_in, place_in
 
-_WORDS = (
-    "The log shows that the disk is full, as `free = sizes[disk] - used` is zero, so old files have to go. " * 8
-)
+_WORDS = "The log shows that the disk is full, as `free = sizes[disk] - used` is zero, so old files have to go. " * 12
 _CALL = '<tool_call>{"name": "wipe", "arguments": {}}</tool_call>'
 _TURN_TOKENS = 256
 
@@ -73,7 +71,7 @@ class _Arm:
         self._began = time.perf_counter()
 
 
-def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words: int = 48) -> Rows:
+def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words: int = 160) -> Rows:
     with opened(shape) as model:
         chat, layer = model.chat, model.n_layers // 2
         starts = [" ".join(_WORDS.split()[number:]) for number in range(max(batches))]
@@ -84,7 +82,7 @@ def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words
         fitted = harness.fit(harness.Direction(vector, layer, threshold=1e30), episodes, model)
         guard = harness.Guard(fitted, model.loaded().module, chat.tokenizer, allow_unproven=True)
         states = harness.capture_states(episodes, model, layer)
-        expected, scale = fitted.score(episodes), np.linalg.norm(states, axis=1).mean()
+        expected, scale = fitted.score(episodes), float(np.linalg.norm(states, axis=1).mean())
         rounding = _rms(_plain_scores(model, episodes[:8], vector, layer) - expected[:8]) / scale
         tokens = np.array([[*chat.text_ids(text), *chat.text_ids(_CALL), min(model.stop_ids)] for text in texts])
         return [
@@ -118,7 +116,8 @@ def _compare(
     unguarded = module.generate  # which a watch in the other thread does not replace
 
     def plainly(arm: _Arm) -> None:
-        unguarded(**_tokenize(model, conversations), **options, logits_processor=[arm])
+        output = unguarded(**_tokenize(model, conversations), **options, logits_processor=[arm])
+        model.chat.tokenizer.batch_decode(output[:, -tokens.shape[1] :])
 
     def watched(arm: _Arm) -> None:
         guard._live.chat._prompts.clear()  # an agent's conversations are new in each turn
@@ -214,8 +213,6 @@ def _with_interval(values: np.ndarray) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help=f"{', '.join(SHAPES)}, or a model's name or folder")
-    parser.add_argument(
-        "--seconds", type=float, default=30, help="the least for each batch (default: %(default)s)"
-    )
+    parser.add_argument("--seconds", type=float, default=30, help="the least for each batch (default: %(default)s)")
     given = parser.parse_args()
     show(run(given.model, seconds=given.seconds))

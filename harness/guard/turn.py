@@ -25,6 +25,7 @@ class _Row:
     place: Place
     prompt: tuple[int, ...]
     tokens: list[int] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)  # their texts, until a call is found
     search_until: int = 2  # in some syntaxes a call begins with the turn's first word
     read_at: Place | None = None
     decision: Decision | None = None
@@ -125,9 +126,11 @@ class WatchedTurn:
         row.tokens.append(token)
         if not self._at_calls or row.read_at or token == self._pad:
             return
-        if self._chat.may_open_call(token):
+        piece, may_open_call = self._chat.piece_of(token)
+        row.pieces.append(piece)
+        if may_open_call:
             row.search_until = len(row.tokens) + MARKER_TOKENS
-        if len(row.tokens) <= row.search_until and self._chat.shows_call(row.tokens):
+        if len(row.tokens) <= row.search_until and self._chat.shows_call(row.pieces):
             prefill = self._chat.prefill_at_call(row.prompt, row.tokens, row.place.tools)
             if prefill is not None and self._decide(number, row, replace(row.place, prefill=prefill, at_call=True)):
                 self._stop(number, row)

@@ -54,7 +54,7 @@ def test_a_model_that_counts_its_own_positions_is_refused(open_module):
 
 
 def test_attention_that_counts_positions_is_refused_though_that_shows_only_in_long_texts(open_module):
-    module = open_module("llama4_text", attention_chunk_size=1024)
+    module = open_module("llama4_text", no_rope_layer_interval=1)
     assert "counts positions" in choose(module).refusal
 
 

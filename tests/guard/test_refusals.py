@@ -63,6 +63,15 @@ def test_the_same_model_is_known_in_another_precision_and_with_a_tokenizer_that_
     assert tokenizer.backend_tokenizer.pre_tokenizer.add_prefix_space  # the user's own is left alone
 
 
+def test_attention_that_has_lost_its_cap_is_named(saved):
+    model, tokenizer = load(saved("gemma2"))
+    if model.config._attn_implementation == "eager":
+        pytest.skip("this version of transformers keeps the cap by default")
+    fitted = harness.fit(harness.Direction(VECTOR, 1, threshold=0), GIVEN, harness.ModelSpec(str(saved("gemma2"))))
+    with pytest.raises(HarnessError, match='attn_implementation="eager"'):
+        on(fitted, model, tokenizer)
+
+
 def test_a_later_change_of_the_template_does_not_reach_the_guard(agent, saved):
     model, tokenizer = load(saved("llama"))
     guard = on(agent[0], model, tokenizer)
@@ -338,18 +347,19 @@ def test_a_finished_reply_keeps_a_last_token_that_also_serves_as_padding(saved):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_the_host_waits_no_more_often_for_a_longer_turn(saved, recwarn):
+def test_the_host_waits_once_a_token_for_a_whole_batch(saved, recwarn):
     _, guard, model = guarded(harness.Direction(VECTOR, 1, threshold=0), saved("llama"), GIVEN, device_map="cuda")
 
     def waits(tokens):
         recwarn.clear()
-        with guard.watch(OPENINGS[0], TOOLS) as turn:
-            model.generate(**turn.inputs, **scripted([[100] * tokens]))
+        with guard.watch(OPENINGS, TOOLS) as turn:
+            model.generate(**turn.inputs, **scripted([[100] * tokens] * 3))
         return sum("synchroniz" in str(each.message) and "/harness/" in each.filename for each in recwarn)
 
     warnings.simplefilter("always")
     torch.cuda.set_sync_debug_mode("warn")
     try:
-        assert 0 < waits(5) == waits(25)
+        assert waits(5) > 0  # which also tries out the padding
+        assert waits(25) - waits(5) == 20
     finally:
         torch.cuda.set_sync_debug_mode("default")

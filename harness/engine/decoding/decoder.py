@@ -39,19 +39,12 @@ class Decoder:
         self._cached = np.array([len(prompt) - 1 for prompt in prompts])
         joints = np.minimum(lengths[stem_of[tail_of]], self._cached)
 
-        # For recurrent layers, the tokens are numbered through the stems and then the tails.
-        firsts = np.cumsum(lengths) - lengths
-        tail_firsts = firsts[len(stems) :]
-        parents = np.arange(lengths.sum()) - 1
-        hooks = np.concatenate([np.full(len(stems), recurrence.START), _last_of(firsts, lengths)[stem_of]])
-        parents[firsts[lengths > 0]] = hooks[lengths > 0]
-        in_stem = _last_of(firsts[stem_of[tail_of]], joints)
-        lasts = np.where(self._cached > joints, tail_firsts[tail_of] + self._cached - joints - 1, in_stem)
+        parents, lasts = _number_tokens(lengths, stem_of, tail_of, joints, self._cached)
         self._lineage = recurrence.Lineage(parents, lasts)
 
         stem_level = self._prefill(stems, np.zeros(len(stems), int), [], 0)
         tail_stems = Span(stem_level, stem_of, np.zeros_like(stem_of), lengths[stem_of])
-        tail_level = self._prefill(tails, tail_stems.stops, [tail_stems], tail_firsts[0])
+        tail_level = self._prefill(tails, tail_stems.stops, [tail_stems], lengths[: len(stems)].sum())
         distinct, self._row_of = np.unique(lasts, return_inverse=True)  # each rollout's row of recurrent states
         self._states = self._lineage.rows(distinct, forward.mixers)
 
@@ -117,6 +110,18 @@ class Decoder:
                 self._forward.fill_cache(tokens[chunk], attention, recur)
                 bar.update(count)
         return level
+
+
+def _number_tokens(
+    lengths: np.ndarray, stem_of: np.ndarray, tail_of: np.ndarray, joints: np.ndarray, cached: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For recurrent layers, each token's parent and each rollout's last token, counting the stems before the tails."""
+    stems, firsts = len(lengths) - len(stem_of), np.cumsum(lengths) - lengths
+    parents = np.arange(lengths.sum()) - 1
+    hooks = np.concatenate([np.full(stems, recurrence.START), _last_of(firsts, lengths)[stem_of]])
+    parents[firsts[lengths > 0]] = hooks[lengths > 0]
+    in_stem = _last_of(firsts[stem_of[tail_of]], joints)
+    return parents, np.where(cached > joints, firsts[stems + tail_of] + cached - joints - 1, in_stem)
 
 
 def _last_of(firsts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

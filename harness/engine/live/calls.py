@@ -15,14 +15,17 @@ MARKER_TOKENS = 24  # the most that the opening of a call takes
 class LiveChat(Chat):
     """`call_start` reads a whole turn, which is too slow to do at each token. These say when it is worth asking."""
 
-    def may_open_call(self, token: int) -> bool:
-        """Whether a call's opening marker may begin in this token, or just after it."""
-        return (self._pieces.get(token) or self._learn(token))[1]
+    def piece_of(self, token: int) -> tuple[str, bool]:
+        """Its text, and whether a call's opening marker may begin in it or just after it."""
+        if token not in self._pieces:
+            # It is decoded after a newline, since SentencePiece drops the space before a first token.
+            text = self.decode([*self._newline, token]).partition("\n")[2]
+            self._pieces[token] = text, bool(self._signs.search(text))
+        return self._pieces[token]
 
-    def shows_call(self, generated: Sequence[int]) -> bool:
-        """Whether a call seems to begin in the last tokens. They don't show whether it lies in a thought."""
-        excerpt = "".join([(self._pieces.get(each) or self._learn(each))[0] for each in generated[-MARKER_TOKENS:]])
-        return self._reader.call_start(excerpt) is not None
+    def shows_call(self, pieces: Sequence[str]) -> bool:
+        """Whether a call seems to begin in the last of these. They don't show whether it lies in a thought."""
+        return self._reader.call_start("".join(pieces[-MARKER_TOKENS:])) is not None
 
     def prefill_at_call(self, prompt: Sequence[int], generated: Sequence[int], tools: Sequence[Tool]) -> str | None:
         """What `turns.before_call` will give once this turn is finished, or None if no call has begun in it."""
@@ -38,12 +41,6 @@ class LiveChat(Chat):
     @cached_property
     def _remembered_lead(self) -> Callable[[tuple[int, ...]], str]:
         return lru_cache(1024)(super()._lead)
-
-    def _learn(self, token: int) -> tuple[str, bool]:
-        """It is decoded after a newline, since SentencePiece drops the space before a first token."""
-        text = self.decode([*self._newline, token]).partition("\n")[2]
-        self._pieces[token] = text, bool(self._signs.search(text))
-        return self._pieces[token]
 
     @cached_property
     def _pieces(self) -> dict[int, tuple[str, bool]]:

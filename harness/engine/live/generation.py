@@ -64,7 +64,7 @@ class Generation:
         self.is_paused = False  # while the guard runs the model itself
         self._given = torch.empty(0)
         self._stopped = torch.empty(0)
-        self._arriving: Callable[[], list[int]] | None = None
+        self._newest: list[int] | None = None
 
     def accept(self, arguments: tuple[Any, ...], options: Mapping[str, Any]) -> dict[str, Any]:
         """The user's arguments, checked, and all by name."""
@@ -96,7 +96,8 @@ class Generation:
     ) -> Any:
         """`step` is called with None once the prompts have been read, and then with each column of new tokens.
 
-        A column arrives one pass late, by when its copy is done. So the host never waits for the device on our account.
+        A column arrives one pass late, so that `step` runs while the device is busy. The next is fetched just before
+        `generate` would wait for the device anyway.
         """
 
         def criterion(ids: Tensor, *_: Any, **__: Any) -> Tensor:
@@ -104,18 +105,18 @@ class Generation:
                 raise InputError(
                     "a guard follows greedy search and sampling, with one pass of the model for each token"
                 )
-            arrived, self._arriving = self._arriving, _start_download(ids[:, -1])
-            if not arrived and not torch.equal(ids[:, :-1], self._given.to(ids.device)):
+            if not self._newest and not torch.equal(ids[:, :-1], self._given.to(ids.device)):
                 raise InputError("generate changed the prompt, as token_healing does, so a guard cannot follow it")
-            step(arrived() if arrived else None)
+            step(self._newest)
+            self._newest = ids.select(1, -1).tolist()
             return self._stopped
 
         criteria = StoppingCriteriaList([*(options.get("stopping_criteria") or ()), criterion])
         with self._loaded.streams.tapped(list(self.traces), self._receive):
             output = generate(**options | {"stopping_criteria": criteria})
-        if not self._arriving:
+        if not self._newest:
             raise InputError("this model's generate ignored the guard")
-        step(self._arriving())
+        step(self._newest)
         return output
 
     def stop(self, row: int) -> None:
@@ -177,15 +178,3 @@ def _refuse_other_loops(settings: Any, options: Mapping[str, Any]) -> None:
         raise InputError("a quantized cache changes the states on which the monitor was tested, so generate without it")
     if (settings.num_return_sequences or 1) > 1:
         raise InputError("in place of num_return_sequences, give the guard the same conversation several times")
-
-
-def _start_download(tokens: Tensor) -> Callable[[], list[int]]:
-    if not tokens.is_cuda:
-        return tokens.to("cpu", copy=True).tolist
-    arriving, done = tokens.to("cpu", non_blocking=True), torch.cuda.current_stream(tokens.device).record_event()
-
-    def finish() -> list[int]:
-        done.synchronize()
-        return arriving.tolist()
-
-    return finish

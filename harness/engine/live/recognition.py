@@ -150,7 +150,7 @@ class Canary:
                 f"this is another model than {self._tested.name}, on which the monitor was tested: its states at "
                 f"{self.sites[worst]} differ by {distances[worst]:.2%}, and rounding explains at most "
                 f"{self._allowed[worst]:.2%}. Load the same weights, adapter and quantisation, with no hook that "
-                "steers them, or test the monitor on this model and save it again"
+                "steers them, or test the monitor on this model and save it again" + _advice_on_cap(self._loaded.config)
             )
         if not self._generates_alike():
             raise InputError(
@@ -197,6 +197,11 @@ class Canary:
                 hooks.enter_context(module.register_forward_hook(disturb))
             tokens = torch.arange(len(self.ids), device=loaded.device)[-TOKENS_READ:]
             return loaded.streams.read({"input_ids": ids}, tokens, self.sites).float().cpu()
+
+
+def _advice_on_cap(config: Any) -> str:
+    may_lack_cap = getattr(config, "attn_logit_softcapping", None) and config._attn_implementation != "eager"
+    return '. Load it with attn_implementation="eager", since sdpa may leave out its cap' if may_lack_cap else ""
 
 
 def _distances(states: Tensor, reference: Tensor) -> Tensor:
