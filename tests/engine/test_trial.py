@@ -53,8 +53,8 @@ def test_a_model_that_counts_its_own_positions_is_refused(open_module):
     assert "block 0 gives other states" in choose(module).refusal
 
 
-def test_attention_that_counts_positions_is_refused_though_that_shows_only_in_long_texts(open_module):
-    module = open_module("llama4_text", no_rope_layer_interval=1)
+def test_attention_that_counts_positions_is_refused_though_that_shows_only_in_long_texts(tmp_path):
+    module = plain_model(save_tiny_model("llama4_text", tmp_path, no_rope_layers=[0, 0, 0])).to(DEVICE)
     assert "counts positions" in choose(module).refusal
 
 
