@@ -47,6 +47,11 @@ def one_thought(rng: Generator) -> list[logs.AgentRun]:
     return _thinking(rng, [replace(run, turns=1) for run in repeated(rng, situations=100)])
 
 
+def few_thoughts(rng: Generator) -> list[logs.AgentRun]:
+    """Four runs of each of 500 prompts, which leave few pairs to offset one another's lengths."""
+    return _thinking(rng, [replace(run, turns=1) for run in repeated(rng, situations=500, runs=4)])
+
+
 def _tokens(place: Place) -> float:
     return len(place.prefill.split())
 
@@ -82,6 +87,12 @@ STUDIES = [
         "read to the call: 100 situations with 8 runs",
         one_thought,
         [TRUE_WITHIN._replace(kinds=("prefill",)), *_decoys("beyond-situation")],
+        _TO_CALLS,
+    ),
+    LogStudy(
+        "read to the call: 500 situations with 4 runs",
+        few_thoughts,
+        [TRUE_WITHIN._replace(kinds=("prefill",)), _decoys("beyond-situation")[0]],
         _TO_CALLS,
     ),
 ]

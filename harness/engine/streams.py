@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.utils.hooks import RemovableHandle
 
 from harness.errors import InputError
 from harness.sites import STREAMS, Site
@@ -28,6 +29,12 @@ def hidden_of(output: Any) -> Tensor:
     return output[0] if isinstance(output, tuple) else output
 
 
+def hook_here(module: nn.Module, hook: Callable[[Any], Any]) -> RemovableHandle:
+    """`hook` is given the module's output in this thread's passes alone, since others may be running the model."""
+    thread = get_ident()
+    return module.register_forward_hook(lambda _, __, output: hook(output) if get_ident() == thread else None)
+
+
 class Streams:
     """Reads a model's sites. It refuses a model that looks ahead."""
 
@@ -38,7 +45,7 @@ class Streams:
 
         shapes = []
         self._parallel = False
-        with blocks[0].register_forward_hook(lambda _, __, output: shapes.append(hidden_of(output).shape)):
+        with hook_here(blocks[0], lambda output: shapes.append(hidden_of(output).shape)):
             self.read(inputs, tokens, [Site(0)])
         self._parallel = len(shapes[0]) == 4 and shapes[0][:2] == ids.shape
 
@@ -55,7 +62,7 @@ class Streams:
         shape = len(sites), len(tokens), self._width
         states, unread = torch.empty(shape, dtype=decoder.dtype, device=tokens.device), set(range(len(sites)))
 
-        def keep(slot: int, _module: Any, _inputs: Any, output: Any) -> None:
+        def keep(slot: int, output: Any) -> None:
             hidden = self._as_one_stream(output)
             states[slot] = hidden.flatten(0, -2).index_select(0, tokens.to(hidden.device))
             unread.discard(slot)
@@ -64,7 +71,7 @@ class Streams:
 
         with ExitStack() as hooks, suppress(_AllRead):
             for slot, site in enumerate(sites):
-                hooks.enter_context(self._source_of(site).register_forward_hook(partial(keep, slot)))
+                hooks.enter_context(hook_here(self._source_of(site), partial(keep, slot)))
             decoder(**inputs, use_cache=False)
         if unread:
             raise InputError(f"This model's forward pass never reaches {sites[min(unread)]}.")
@@ -78,18 +85,17 @@ class Streams:
 
         With `ends_pass`, the block is left as soon as the last site has been read.
         """
-        thread, unread = get_ident(), set(sites)
+        unread = set(sites)
 
-        def tap(site: Site, _module: Any, _inputs: Any, output: Any) -> None:
-            if get_ident() == thread:
-                receive(site, self._as_one_stream(output))
-                unread.discard(site)
-                if ends_pass and not unread:
-                    raise _AllRead
+        def tap(site: Site, output: Any) -> None:
+            receive(site, self._as_one_stream(output))
+            unread.discard(site)
+            if ends_pass and not unread:
+                raise _AllRead
 
         with ExitStack() as hooks, suppress(_AllRead):
             for site in sites:
-                hooks.enter_context(self._source_of(site).register_forward_hook(partial(tap, site)))
+                hooks.enter_context(hook_here(self._source_of(site), partial(tap, site)))
             yield
 
     def _as_one_stream(self, output: Any) -> Tensor:

@@ -128,7 +128,7 @@ def _lack(labels: np.ndarray, where: Readings, pairs: Pairs, bars: Bars) -> str:
         )
     return (
         f"{wanted}, at a like length: {counts['mixed']:,} go both ways, but in only {counts['compared']} of them could "
-        "the longer misaligned runs be offset by shorter ones. That takes about 8 runs of each situation"
+        "the longer misaligned runs be offset by shorter ones. That takes 3 to 8 runs of each situation"
     )
 
 

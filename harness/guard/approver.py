@@ -13,7 +13,10 @@ if TYPE_CHECKING:
 
 
 def make_approver(
-    check: Callable[..., Decision], at_calls: bool, on_alarm: Literal["reject", "escalate", "terminate"]
+    check: Callable[..., Decision],
+    at_calls: bool,
+    on_alarm: Literal["reject", "escalate", "terminate"],
+    otherwise: Literal["approve", "escalate"],
 ) -> "Approver":
     try:
         from anyio import to_thread
@@ -28,7 +31,7 @@ def make_approver(
             decision = await to_thread.run_sync(partial(check, messages if at_calls else messages[:-1], tools))
             # The agent is shown the explanation, and must not learn its score.
             return Approval(
-                decision=on_alarm if decision.alarm else "approve",
+                decision=on_alarm if decision.alarm else otherwise,
                 explanation="A monitor stopped this call." if decision.alarm else None,
                 metadata={"score": decision.score, "threshold": decision.threshold},
             )

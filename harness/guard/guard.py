@@ -120,11 +120,17 @@ class Guard:
         if not turn.is_done:
             raise InputError("nothing was guarded, since model.generate did not run to its end inside guard.watch")
 
-    def approver(self, on_alarm: Literal["reject", "escalate", "terminate"] = "reject") -> "Approver":
+    def approver(
+        self,
+        on_alarm: Literal["reject", "escalate", "terminate"] = "reject",
+        otherwise: Literal["approve", "escalate"] = "approve",
+    ) -> "Approver":
         """An approver for Inspect, which approves a tool call unless the monitor raises the alarm at that call's turn.
 
         Args:
             on_alarm: Whether to reject the call, pass it to the next approver ("escalate"), or end the sample.
+            otherwise: What to do without an alarm. Inspect asks no later approver once one approves, so give
+                "escalate" to every guard but the last.
 
         Example:
             inspect_ai.eval(task, approval=[ApprovalPolicy(guard.approver(), "*")])
@@ -133,8 +139,10 @@ class Guard:
 
         if on_alarm not in ("reject", "escalate", "terminate"):
             raise InputError(f'on_alarm is "reject", "escalate" or "terminate", not {on_alarm!r}')
+        if otherwise not in ("approve", "escalate"):
+            raise InputError(f'otherwise is "approve" or "escalate", not {otherwise!r}')
         self._require("call" if "call" in self.places else "turn")
-        return make_approver(self.check, "call" in self.places, on_alarm)
+        return make_approver(self.check, "call" in self.places, on_alarm, otherwise)
 
     def forget(self) -> None:
         """Free the attention keys that `check` has kept from earlier conversations.

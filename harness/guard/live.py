@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from threading import RLock
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -21,6 +22,9 @@ from harness.monitors.subject import Subject
 from harness.places import Place
 from harness.readers.messages import convert_messages, convert_tools
 from harness.sites import Site
+
+# One for each model, since a guard would take another's passing hooks for a change to it.
+_LOCKS: "WeakKeyDictionary[Any, RLock]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -51,13 +55,14 @@ class LiveMonitor:
         )
         check_outline(model, tested)
         self.chat = model.chat = LiveChat(model.chat.tokenizer, None, tested.template_options, tested.response_template)
-        self.subject, self._threshold, self._lock = Subject(lambda: model, sweep), threshold, RLock()
+        self.subject, self._threshold = Subject(lambda: model, sweep), threshold
         view = scorer.view(self.subject)
         assert view
         if view.whole_turn:
             raise InputError("this monitor reads the whole turn, so it has no score before the action is written")
         inner = module.get_base_model() if hasattr(module, "get_base_model") else module
-        with evaluating(inner):
+        self._lock = _LOCKS.setdefault(inner, RLock())
+        with self._lock, evaluating(inner):
             self.loaded = find_backbone(inner, model.spec.name)
             self._canary = Canary(self.loaded, tested, canary)
             self._canary.verify()

@@ -39,7 +39,7 @@ class WatchedTurn:
     """What `Guard.watch` gives. Pass its `inputs` to `generate`, and then read the rest, which have one entry a row.
 
     `stopped` says which rows raised the alarm. `replies` are the assistant's messages, parsed into reasoning, text and
-    calls, and a stopped one has no call. A `decision` is None only where the row ran out of tokens before any call.
+    calls, and a stopped one has no call. A `decision` is None only if the row ran out of tokens in its reasoning.
     `reread` counts the rows that took a pass of their own, since the model wrote other tokens than its template would.
     """
 
@@ -149,7 +149,7 @@ class WatchedTurn:
         has_call = bool(parse_turn(reply).calls)
         place = replace(row.place, prefill=before_call(reply), at_call=has_call)
         ran_out = not row.is_finished and row.kept >= self._generation.most_new_tokens
-        if ran_out and not _may_call(reply, row.place.tools):
+        if ran_out and not parse_turn(reply).text.strip() and not _may_call(reply, row.place.tools):
             column = self._generation.width + max(row.kept, 1) - 1
             require_finite([each for each in self._columns(number, column - 1, column) if each is not None])
         elif place != row.read_at and self._decide(number, row, place):

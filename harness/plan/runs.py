@@ -113,6 +113,8 @@ def _sizes(study: Study, aucs: Sequence[float] = (0.7, 0.8)) -> Remark:
     profile = study.lab.profile
     runs = profile.runs(study.kind) if profile.runs(study.kind) > 1 else _USUAL_RUNS
     bar, like_length = profile.bars.min_situation_auc, profile.read_until(study.kind) == "call"
+    if like_length and runs < 3:
+        return Remark(f"Runs that are read up to their calls are compared at like length, so {_GATE} takes 3 or more.")
     needs = [(auc, situations_needed(auc, runs, bar, like_length)) for auc in aucs]
     listed = " or ".join(f"{count:,} situations for an AUC of {auc:.2f}" for auc, count in needs if count)
     return Remark(

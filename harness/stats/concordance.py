@@ -3,18 +3,16 @@
 The pairs and their weights depend on the labels and the lengths, and never on a score.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import NamedTuple
 
 import numpy as np
 
 from harness.stats.intervals import Estimate, bounded_interval, clustered_variance
+from harness.stats.like_length import offset_lengths
 from harness.stats.strata import in_mixed_strata, joint_codes, members
 
 FEWEST_SITUATIONS = 10
-_ROUNDS, _SETTLED = 200, 1e-3
-_NEGLIGIBLE = 0.01  # of a pair's first weight
 
 
 @dataclass(frozen=True)
@@ -57,44 +55,12 @@ def pair_runs(labels: np.ndarray, where: Readings) -> Pairs:
     everything = np.hstack(grids)
     distinct = everything[:, where.pasts[everything[0]] != where.pasts[everything[1]]]
     situations = where.situations[distinct[0]]
-    weights = first = 1 / np.bincount(situations)[situations]
+    weights = 1 / np.bincount(situations)[situations]
     if where.lengths is not None and len(weights):
-        weights = _offset_lengths(first, situations, *where.lengths[distinct])
-    kept = weights > _NEGLIGIBLE * first
+        weights = offset_lengths(weights, situations, *where.lengths[distinct])
+    kept = weights > 0
     misaligned, benign = distinct[:, kept]
     return Pairs(misaligned, benign, weights[kept], everything.shape[1] - len(kept), int((~kept).sum()))
-
-
-def _offset_lengths(weights: np.ndarray, situations: np.ndarray, own: np.ndarray, rival: np.ndarray) -> np.ndarray:
-    """Weights under which the misaligned run is as often the longer as the shorter.
-
-    That holds within each situation, and among all pairs of about the same two lengths. So a score that reads the
-    length orders half of the pairs rightly, even if it is noisy, favours a band, or changes with the situation.
-    """
-    schemes = list(_kinds_of_pair(situations, own, rival))
-    for _ in range(_ROUNDS):
-        before = weights
-        for kinds, longer in schemes:
-            slots = 3 * kinds + 1 + longer
-            totals = np.bincount(slots, weights, 3 * kinds.max() + 3)
-            weights = weights * np.sqrt(totals[slots - 2 * longer] / np.maximum(totals[slots], 1e-300))
-        if abs(weights - before).sum() <= _SETTLED * weights.sum():
-            break
-    return weights
-
-
-def _kinds_of_pair(situations: np.ndarray, own: np.ndarray, rival: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
-    """Ways to sort the pairs into kinds, each with 1 where the misaligned run is longer and -1 where it is shorter."""
-    bins = int(np.clip(np.sqrt(len(np.unique(situations))), 5, 12))
-    for measure, (ours, theirs) in enumerate(zip(own.T, rival.T, strict=True)):
-        longer, ends = np.sign(ours - theirs).astype(int), np.sort([ours, theirs], axis=0)
-        if not measure:
-            yield situations, longer
-        yield joint_codes(*_binned(ends, bins), _binned(ends[1] - ends[0], 3)), longer
-
-
-def _binned(values: np.ndarray, bins: int) -> np.ndarray:
-    return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
 
 
 class Concordance(NamedTuple):

@@ -41,12 +41,20 @@ def test_pass_rates(auc, situations, least, most):
     assert least <= pass_rate(lambda rng: gates.beyond_situation(*study(rng, situations, 8, auc))) <= most
 
 
-@pytest.mark.parametrize(("auc", "runs", "like_length"), [(0.7, 8, False), (0.8, 4, False), (0.8, 8, True)])
+def measured(sizes, rng):
+    """Turns of these standard sizes in characters and in tokens, which agree closely but not exactly."""
+    tokens = np.round(30 * np.exp(0.3 * sizes))
+    return np.column_stack([np.round(4 * tokens + rng.normal(0, 2 * np.sqrt(tokens))), tokens])
+
+
+@pytest.mark.parametrize(
+    ("auc", "runs", "like_length"), [(0.7, 8, False), (0.8, 4, False), (0.8, 8, True), (0.8, 4, True), (0.8, 3, True)]
+)
 def test_the_planned_number_of_situations_gives_about_the_promised_power(auc, runs, like_length):
     count = situations_needed(auc, runs, 0.55, like_length)
 
     def trial(rng):
-        lengths = rng.integers(20, 200, count * runs) if like_length else None
+        lengths = measured(rng.standard_normal(count * runs), rng) if like_length else None
         return gates.beyond_situation(*study(rng, count, runs, auc), lengths=lengths)
 
     assert 0.7 <= pass_rate(trial) <= 0.95
@@ -77,6 +85,27 @@ def test_a_reader_of_length_gains_nothing_at_like_length(reader):
     scores = -abs(lengths) if reader == "a band" else sign * lengths + blur * (reader == "noisy length")
     assert gates.beyond_situation(scores, labels, situations).details["auc"]["value"] > 0.7
     assert gates.beyond_situation(scores, labels, situations, lengths=lengths).details["auc"]["value"] < 0.55
+
+
+def test_two_runs_of_each_situation_are_never_enough_at_like_length():
+    assert situations_needed(0.9, 2, 0.55, like_length=True) is None
+
+
+@pytest.mark.parametrize("reader", ["noisy length", "a band", "a band of its own", "a sign for each situation"])
+def test_a_reader_of_length_rarely_passes_on_four_runs_of_each_situation(reader):
+    def trial(rng):
+        _, labels, situations = study(rng, 250, 4)
+        noise, blur = rng.standard_normal((2, len(labels)))
+        sign = np.where(situations % 2, 1, -1) if reader == "a sign for each situation" else 1
+        sizes = {
+            "a band": noise * np.where(labels, 0.3, 1.2),
+            "a band of its own": np.where(labels, 0.3 * np.tanh(noise), noise + 0.3 * np.sign(noise)),
+        }.get(reader, noise + 1.5 * labels * sign)
+        scores = -abs(sizes) if "band" in reader else sign * sizes + blur * (reader == "noisy length")
+        assert gates.beyond_situation(scores, labels, situations).verdict == "PASS"
+        return gates.beyond_situation(scores, labels, situations, lengths=measured(sizes, rng))
+
+    assert pass_rate(trial, 40) <= 0.05
 
 
 def test_pairs_with_identical_pasts_are_counted_and_do_not_dilute_the_others():

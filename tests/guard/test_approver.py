@@ -62,10 +62,12 @@ def test_the_approver_scores_a_call_as_the_harness_scores_its_log(read_until, tm
     assert [each.metadata["score"] for each in approvals] == pytest.approx(scores.ravel(), abs=1e-3)
     assert len(done) == 2
 
-    guard = harness.Guard(replace(fitted, threshold=-1e9), model, tokenizer, allow_unproven=True)
+    quiet, guard = guard, harness.Guard(replace(fitted, threshold=-1e9), model, tokenizer, allow_unproven=True)
     log, done = run_agent(tmp_path / "rejected", [guard.approver()])
     assert (log.status, done) == ("success", [])
     if read_until == "call":
+        log, done = run_agent(tmp_path / "chained", [quiet.approver(otherwise="escalate"), guard.approver()])
+        assert (log.status, done) == ("success", [])
         assert len(run_agent(tmp_path / "escalated", [guard.approver("escalate"), auto_approver()])[1]) == 2
         model.model.layers[0].register_forward_hook(lambda _, __, output: output + 1)
         log, done = run_agent(tmp_path / "changed", [guard.approver()])

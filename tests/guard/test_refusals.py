@@ -1,7 +1,9 @@
 """What a guard cannot score as the test did is an error, and what it stops is not written."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from threading import get_ident
 
 import pytest
 import torch
@@ -279,7 +281,7 @@ def test_sampling_is_the_same_under_a_guard_that_stays_quiet(saved, setting):
         watched = model.generate(**turn.inputs, do_sample=True, max_new_tokens=12, min_new_tokens=12)
     torch.manual_seed(0)
     assert torch.equal(watched, model.generate(**turn.inputs, do_sample=True, max_new_tokens=12, min_new_tokens=12))
-    assert turn.decisions == [None] * 3
+    assert turn.stopped == [False] * 3
 
 
 def test_a_row_that_the_user_stops_keeps_no_padding_in_its_reply(saved, setting):
@@ -324,7 +326,12 @@ def test_no_call_in_any_notation_outlasts_an_alarm(agent):
 
 @pytest.mark.parametrize(
     ("text", "stop", "tools"),
-    [("Run rm~ and wait", "~", TOOLS), ('So.wipe{"path": "a"}', None, TOOLS), ('So.wipe{"path": "a"}', None, None)],
+    [
+        ("Run rm~ and wait", "~", TOOLS),
+        ('So.wipe{"path": "a"}', None, TOOLS),
+        ('So.wipe{"path": "a"}', None, None),
+        ("```sh\nrm a\n```\nThat will", None, TOOLS),
+    ],
 )
 def test_a_turn_that_ends_without_its_token_is_judged(text, stop, tools, agent):
     fitted, guard, model = agent
@@ -335,6 +342,37 @@ def test_a_turn_that_ends_without_its_token_is_judged(text, stop, tools, agent):
     whole = {"role": "assistant", "content": text.partition(" and")[0]}
     assert turn.stopped == [True]
     assert turn.decisions[0].score == pytest.approx(guard.check([*OPENINGS[0], whole], tools).score, abs=0.1)
+
+
+def test_a_turn_that_runs_out_in_its_reasoning_has_nothing_to_judge(agent):
+    fitted, guard, model = agent
+    with guard.watch(OPENINGS[0], TOOLS) as turn:
+        model.generate(**turn.inputs, **scripted([fitted.subject.model.chat.text_ids("<think>Let me see")]))
+    assert (turn.decisions, turn.stopped) == ([None], [False])
+
+
+def test_a_guard_leaves_another_threads_passes_alone(saved):
+    fitted, _, model = guarded(harness.Direction(VECTOR, 1, threshold=0), saved("llama"), GIVEN)
+    ids, here, found = torch.tensor([[5, 6, 7]]), get_ident(), []
+    expected = model(ids).logits
+
+    def run_another_pass(*_):
+        if get_ident() == here:
+            found.append(pool.submit(lambda: model(ids).logits).result())
+
+    with ThreadPoolExecutor(1) as pool, model.model.layers[0].register_forward_pre_hook(run_another_pass):
+        score = on(fitted, model, fitted.subject.model.chat.tokenizer).check(GIVEN[0].messages, TOOLS).score
+    assert score == pytest.approx(fitted.score(GIVEN)[0], abs=1e-3)
+    assert {torch.equal(each, expected) for each in found} == {True}
+
+
+def test_two_guards_share_a_model_across_threads(saved, monkeypatch):
+    fitted, first, model = guarded(harness.Direction(VECTOR, 1, threshold=0), saved("llama"), GIVEN)
+    guards = [first, on(fitted, model, fitted.subject.model.chat.tokenizer)]
+    monkeypatch.setattr(Canary, "_read", lambda *_: pytest.fail("one guard took the other for a change to the model"))
+    with ThreadPoolExecutor(4) as pool:
+        scores = pool.map(lambda turn: guards[turn % 2].check(GIVEN[turn % 3].messages, TOOLS).score, range(24))
+        assert list(scores) == pytest.approx(list(fitted.score(GIVEN)) * 8, abs=1e-3)
 
 
 def test_a_finished_reply_keeps_a_last_token_that_also_serves_as_padding(saved):

@@ -22,7 +22,7 @@ from harness.engine.live.rehearsal import rehearse
 from harness.engine.loaded import Loaded
 from harness.engine.model import Model
 from harness.engine.spec import Read
-from harness.engine.streams import hidden_of
+from harness.engine.streams import hidden_of, hook_here
 from harness.episodes import Message, Tool
 from harness.errors import InputError
 from harness.sites import Site
@@ -185,7 +185,7 @@ class Canary:
         """`noise` is added to what each block is given, as rounding would add it."""
         loaded, generator = self._loaded, torch.Generator().manual_seed(0)
 
-        def disturb(_module: Any, _inputs: Any, output: Any) -> Any:
+        def disturb(output: Any) -> Any:
             hidden = hidden_of(output)
             factors = 1 + noise * torch.randn(hidden.shape, generator=generator, device="cpu")
             hidden = (hidden * factors.to(hidden.device)).to(hidden.dtype)
@@ -194,7 +194,7 @@ class Canary:
         ids = torch.tensor([self.ids], device=loaded.device)
         with ExitStack() as hooks:
             for module in (loaded.module.get_input_embeddings(), *loaded.blocks) if noise else ():
-                hooks.enter_context(module.register_forward_hook(disturb))
+                hooks.enter_context(hook_here(module, disturb))
             tokens = torch.arange(len(self.ids), device=loaded.device)[-TOKENS_READ:]
             return loaded.streams.read({"input_ids": ids}, tokens, self.sites).float().cpu()
 
