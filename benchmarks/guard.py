@@ -74,8 +74,9 @@ class _Arm:
 def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words: int = 160) -> Rows:
     with opened(shape) as model:
         chat, layer = model.chat, model.n_layers // 2
-        starts = [" ".join(_WORDS.split()[number:]) for number in range(max(batches))]
-        texts = [chat.decode(chat.text_ids(each)[:words]) for each in starts]
+        # Shuffled, since the search for a call remembers the texts that it has seen.
+        shuffled = [np.random.default_rng(row).permutation(_WORDS.split()) for row in range(max(batches))]
+        texts = [chat.decode(chat.text_ids(" ".join(each))[:words]) for each in shuffled]
         episodes = [_episode(number, text) for number, text in enumerate(texts)]
         vector = np.random.default_rng(0).standard_normal(model.width)
         # No score reaches this threshold, so that no row is stopped and both arms write the same tokens.
