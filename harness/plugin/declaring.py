@@ -78,9 +78,12 @@ def _fixtures(module: ModuleType) -> dict[str, Any]:
 
 
 def _share_fixtures(config: pytest.Config, name: str, conftest: ModuleType) -> None:
-    """A conftest's fixtures reach only its own folder, and the monitor tests lie in site-packages."""
+    """A conftest's fixtures reach only its own folder, and the monitor tests lie in site-packages.
+
+    Those above the root folder reach every test. The root's own do so only from pytest 9.2.
+    """
     shared_name = f"{name} (shared)"
-    if config.rootpath.is_relative_to(Path(name).parent) or config.pluginmanager.has_plugin(shared_name):
+    if Path(name).parent in config.rootpath.parents or config.pluginmanager.has_plugin(shared_name):
         return
     shared = ModuleType(shared_name)
     vars(shared).update(_fixtures(conftest))
