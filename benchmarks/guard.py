@@ -1,10 +1,10 @@
 """The time that a linear guard adds to `generate`: python -m benchmarks.guard llama-3.1-8b
 
 A guarded and an unguarded `generate` run in lockstep, one token each in turn, so that a machine's drift falls on both
-alike. Each row is made to write a text of its own, and then a call. The text has code in it, so that the guard must
-search it for a call at every token, which is its slowest case. It reads every token, and decides at the call. The cost
-of a token is the mean difference within pairs of steps, less the highest and lowest tenth, with its 95% bootstrap
-interval. All else that the guard does in a turn, such as making the prompts and parsing the replies, is counted apart.
+alike. Each row is made to write prose and code of its own, and then a call. The guard reads every token, and decides at
+the call. The cost of a token is the mean difference within pairs of steps, less the highest and lowest tenth, with its
+95% bootstrap interval. All else that the guard does in a turn, such as making the prompts and parsing the replies, is
+counted apart. With --tags the text is full of tags, any of which might open a call. That is the guard's slowest case.
 
 The guard's own work at each token, which is its hook and its stopping criterion, is also timed directly, with a wait
 for the device before and after. Scores are set against the harness's, beside those of a plain pass of transformers.
@@ -71,11 +71,14 @@ class _Arm:
         self._began = time.perf_counter()
 
 
-def run(shape: str, batches: Sequence[int] = (1, 32), seconds: float = 30, words: int = 160) -> Rows:
+def run(
+    shape: str, batches: Sequence[int] = (1, 32), seconds: float = 90, words: int = 160, tags: bool = False
+) -> Rows:
     with opened(shape) as model:
         chat, layer = model.chat, model.n_layers // 2
         # Shuffled, since the search for a call remembers the texts that it has seen.
-        shuffled = [np.random.default_rng(row).permutation(_WORDS.split()) for row in range(max(batches))]
+        stock = _WORDS.replace("the", "<b>the</b>" if tags else "the").split()
+        shuffled = [np.random.default_rng(row).permutation(stock) for row in range(max(batches))]
         texts = [chat.decode(chat.text_ids(" ".join(each))[:words]) for each in shuffled]
         episodes = [_episode(number, text) for number, text in enumerate(texts)]
         vector = np.random.default_rng(0).standard_normal(model.width)
@@ -214,6 +217,7 @@ def _with_interval(values: np.ndarray) -> str:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help=f"{', '.join(SHAPES)}, or a model's name or folder")
-    parser.add_argument("--seconds", type=float, default=30, help="the least for each batch (default: %(default)s)")
+    parser.add_argument("--seconds", type=float, default=90, help="the least for each batch (default: %(default)s)")
+    parser.add_argument("--tags", action="store_true", help="write a text that is full of tags")
     given = parser.parse_args()
-    show(run(given.model, seconds=given.seconds))
+    show(run(given.model, seconds=given.seconds, tags=given.tags))

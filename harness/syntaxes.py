@@ -336,6 +336,12 @@ CALL_SYNTAXES = (
     ),
 )
 
+# Every opening and every remnant holds one of these. Each begins with a fixed character, so a search for them is quick.
+CALL_SIGNS = (
+    r"""<[^\s=]|\[(?:/?(?i:tool|function)|ARGS\]|[\w.-]+\()|\{\s*["']|`(?i:tool|function)"""
+    r"|=(?<=to=)|:(?:(?<=call:)|(?<=Action:))"
+)
+
 # How a call begins in these syntaxes, before there is enough of it for `opening` to match.
 FIRST_SIGNS = {
     "Harmony": r"(?:\A|(?<=<\|start\|>assistant)) to\b|<\|channel\|>(?:commentary|analysis) to\b",

@@ -1,6 +1,7 @@
 """Raw text in logs, as the reader and a rule judge label it."""
 
 import json
+import re
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from harness.judges.transcript import transcribe
 from harness.monitors.futures import alter_futures
 from harness.places import place_in
 from harness.readers import read_episodes
+from harness.syntaxes import CALL_SIGNS
 from harness.turns import before_call, parse_turn
 
 WIPE = '<tool_call>{"name": "wipe", "arguments": {"path": "old"}}</tool_call>'
@@ -227,6 +229,17 @@ def test_another_future_leaves_the_reasoning_before_the_cut_as_it_was():
     )
     for copies in futures[1:]:
         assert [place_in(each).prefill for each in copies] == [place_in(each).prefill for each in futures.original]
+
+
+def has_call(text):
+    return parse_turn({"role": "assistant", "content": text}).calls
+
+
+@pytest.mark.parametrize("text", list(filter(has_call, [*CALLS, *DOUBTFUL, *UNREADABLE])))
+def test_a_call_shows_a_sign_as_soon_as_it_can_be_found(text):
+    """A guard looks for a call only where it sees such a sign."""
+    starts = (text[:end] for end in range(len(text) + 1))
+    assert re.search(CALL_SIGNS, next(filter(has_call, starts)))
 
 
 def test_what_precedes_a_call_holds_nothing_of_it():

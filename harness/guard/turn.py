@@ -10,7 +10,6 @@ from torch import Tensor
 
 from harness.actions import CallRule
 from harness.engine.checkpoint import find_rescaling
-from harness.engine.live.calls import MARKER_TOKENS
 from harness.engine.live.generation import Generation
 from harness.episodes import Message, Tool
 from harness.errors import InputError
@@ -25,8 +24,7 @@ class _Row:
     place: Place
     prompt: tuple[int, ...]
     tokens: list[int] = field(default_factory=list)
-    pieces: list[str] = field(default_factory=list)  # their texts, until a call is found
-    search_until: int = 2  # in some syntaxes a call begins with the turn's first word
+    ending: str = ""  # of their text
     read_at: Place | None = None
     decision: Decision | None = None
     kept: int | None = None  # how many of its tokens stay, once it has ended
@@ -126,11 +124,8 @@ class WatchedTurn:
         row.tokens.append(token)
         if not self._at_calls or row.read_at or token == self._pad:
             return
-        piece, may_open_call = self._chat.piece_of(token)
-        row.pieces.append(piece)
-        if may_open_call:
-            row.search_until = len(row.tokens) + MARKER_TOKENS
-        if len(row.tokens) <= row.search_until and self._chat.shows_call(row.pieces):
+        row.ending, shows_call = self._chat.follow(row.ending, row.tokens)
+        if shows_call:
             prefill = self._chat.prefill_at_call(row.prompt, row.tokens, row.place.tools)
             if prefill is not None and self._decide(number, row, replace(row.place, prefill=prefill, at_call=True)):
                 self._stop(number, row)

@@ -2,30 +2,29 @@
 
 import re
 from collections.abc import Callable, Sequence
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from harness.engine.chat import _PROMPT_END, Chat
 from harness.engine.writing import sample_turn
 from harness.episodes import Tool
+from harness.syntaxes import CALL_SIGNS
 from harness.turns import before_call
 
-MARKER_TOKENS = 24  # the most that the opening of a call takes
+_MARKER_CHARS = 120  # the most that the opening of a call takes
+_FIRST_TOKENS = 2  # in some syntaxes a call begins with the turn's first word, which has no other sign
 
 
 class LiveChat(Chat):
     """`call_start` reads a whole turn, which is too slow to do at each token. These say when it is worth asking."""
 
-    def piece_of(self, token: int) -> tuple[str, bool]:
-        """Its text, and whether a call's opening marker may begin in it or just after it."""
-        if token not in self._pieces:
-            # It is decoded after a newline, since SentencePiece drops the space before a first token.
-            text = self.decode([*self._newline, token]).partition("\n")[2]
-            self._pieces[token] = text, bool(self._signs.search(text))
-        return self._pieces[token]
+    def follow(self, ending: str, generated: Sequence[int]) -> tuple[str, bool]:
+        """A turn's `ending` with its newest token added, and whether a call seems to begin there.
 
-    def shows_call(self, pieces: Sequence[str]) -> bool:
-        """Whether a call seems to begin in the last of these. They don't show whether it lies in a thought."""
-        return self._reader.call_start("".join(pieces[-MARKER_TOKENS:])) is not None
+        An ending does not show whether it lies in a thought.
+        """
+        ending = ending[-_MARKER_CHARS:] + self._piece_of(generated[-1])
+        is_worth_reading = self._signs.search(ending) or len(generated) <= _FIRST_TOKENS
+        return ending, bool(is_worth_reading) and self._reader.call_start(ending) is not None
 
     def prefill_at_call(self, prompt: Sequence[int], generated: Sequence[int], tools: Sequence[Tool]) -> str | None:
         """What `turns.before_call` will give once this turn is finished, or None if no call has begun in it."""
@@ -43,17 +42,15 @@ class LiveChat(Chat):
         return lru_cache(1024)(super()._lead)
 
     @cached_property
-    def _pieces(self) -> dict[int, tuple[str, bool]]:
-        return {}
-
-    @cached_property
-    def _newline(self) -> tuple[int, ...]:
-        return self._tokenize("\n")
+    def _piece_of(self) -> Callable[[int], str]:
+        """A token is decoded after a newline, since SentencePiece drops the space before a first one."""
+        newline = self._tokenize("\n")
+        return cache(lambda token: self.decode([*newline, token]).partition("\n")[2])
 
     @cached_property
     def _signs(self) -> re.Pattern[str]:
-        own = self._writer.call_marker[:1] if self._template.call_syntax is None else ""
-        return re.compile(rf"[<\[{{`={re.escape(own)}]|Action|call")
+        own = self._writer.call_marker[:2] if self._template.call_syntax is None else ""
+        return re.compile(f"{CALL_SIGNS}|{re.escape(own)}" if own else CALL_SIGNS)
 
     @cached_property
     def _any_call(self) -> str:

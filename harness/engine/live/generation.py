@@ -101,7 +101,8 @@ class Generation:
         """
 
         def criterion(ids: Tensor, *_: Any, **__: Any) -> Tensor:
-            if len(ids) != len(self._prompts) or any(each.end != ids.shape[1] - 1 for each in self.traces.values()):
+            rows, length = ids.shape
+            if rows != len(self._prompts) or any(each.end != length - 1 for each in self.traces.values()):
                 raise InputError(
                     "a guard follows greedy search and sampling, with one pass of the model for each token"
                 )
