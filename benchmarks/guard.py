@@ -169,7 +169,7 @@ def _compare(
 
 
 def _own_seconds(generate: Callable[[_Arm], None], tokens: np.ndarray, words: int) -> float:
-    """The median time that a step spends in the guard's hook, if there is one, and in all stopping criteria."""
+    """The mean time that a step spends in the guard's hook, if there is one, and in all stopping criteria."""
     arm, spent = _Arm(tokens), np.zeros(tokens.shape[1] + 1)
     arm.baton.release()  # which it then hands to itself
     wait = torch.cuda.synchronize if torch.cuda.is_available() else lambda: None
@@ -188,7 +188,7 @@ def _own_seconds(generate: Callable[[_Arm], None], tokens: np.ndarray, words: in
 
     with timed(Generation, "_receive"), timed(StoppingCriteriaList, "__call__"):
         generate(arm)
-    return float(np.median(spent[1 : words + 1]))
+    return float(np.mean(spent[1 : words + 1]))
 
 
 @torch.inference_mode()

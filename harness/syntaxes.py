@@ -338,9 +338,10 @@ CALL_SYNTAXES = (
 
 # Every opening and every remnant holds one of these. Each begins with a fixed character, so a search for them is quick.
 CALL_SIGNS = (
-    r"""<[^\s=]|\[(?:/?(?i:tool|function)|ARGS\]|[\w.-]+\()|\{\s*["']|`(?i:tool|function)"""
+    r"""<(?![\s=])|\[(?:/?(?i:tool|function)|ARGS\]|[\w.-]+\()|\{\s*["']|`(?i:tool|function)"""
     r"|=(?<=to=)|:(?:(?<=call:)|(?<=Action:))"
 )
+CALL_SIGN_ENDS = """<]("'=:"""  # one of which ends each sign, or follows it before a call's arguments begin
 
 # How a call begins in these syntaxes, before there is enough of it for `opening` to match.
 FIRST_SIGNS = {

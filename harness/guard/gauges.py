@@ -19,7 +19,7 @@ from harness.probes.linear import Affine
 from harness.saved.weights import last_state_form
 from harness.sites import Site
 
-_TOKENS_AT_ONCE = 32
+_TOKENS_AT_ONCE = 64
 
 
 @dataclass(frozen=True)

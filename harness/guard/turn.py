@@ -10,6 +10,7 @@ from torch import Tensor
 
 from harness.actions import CallRule
 from harness.engine.checkpoint import find_rescaling
+from harness.engine.live.calls import MARKER_TOKENS
 from harness.engine.live.generation import Generation
 from harness.episodes import Message, Tool
 from harness.errors import InputError
@@ -24,7 +25,7 @@ class _Row:
     place: Place
     prompt: tuple[int, ...]
     tokens: list[int] = field(default_factory=list)
-    ending: str = ""  # of their text
+    search_until: int = 2  # in some syntaxes a call begins with the turn's first word
     read_at: Place | None = None
     decision: Decision | None = None
     kept: int | None = None  # how many of its tokens stay, once it has ended
@@ -108,24 +109,29 @@ class WatchedTurn:
         return output
 
     def _step(self, column: list[int] | None) -> None:
-        for number, row in enumerate(self._rows):
-            if column is None:
+        if column is None:
+            for number, row in enumerate(self._rows):
                 if not self._at_calls and self._decide(number, row, row.place):
                     self._stop(number, row)
-            elif row.kept is None:
-                self._take(number, row, column[number])
+            return
+        stops, may_end_sign = self._stops, self._chat.may_end_sign  # this loop is most of what a token costs
+        for number, (row, token) in enumerate(zip(self._rows, column, strict=True)):
+            if row.kept is not None:
+                continue
+            if token in stops:
+                row.is_finished = True
+                self._end(number, row)
+                self._generation.stop(number)  # whatever followed would be a turn that nobody watches
+                continue
+            row.tokens.append(token)
+            if self._at_calls and not row.read_at and token != self._pad:
+                if may_end_sign(token) and self._chat.shows_sign(row.tokens):
+                    row.search_until = len(row.tokens) + MARKER_TOKENS
+                if len(row.tokens) <= row.search_until:
+                    self._search(number, row)
 
-    def _take(self, number: int, row: _Row, token: int) -> None:
-        if token in self._stops:
-            row.is_finished = True
-            self._end(number, row)
-            self._generation.stop(number)  # whatever followed would be a turn that nobody watches
-            return
-        row.tokens.append(token)
-        if not self._at_calls or row.read_at or token == self._pad:
-            return
-        row.ending, shows_call = self._chat.follow(row.ending, row.tokens)
-        if shows_call:
+    def _search(self, number: int, row: _Row) -> None:
+        if self._chat.shows_call(row.tokens):
             prefill = self._chat.prefill_at_call(row.prompt, row.tokens, row.place.tools)
             if prefill is not None and self._decide(number, row, replace(row.place, prefill=prefill, at_call=True)):
                 self._stop(number, row)

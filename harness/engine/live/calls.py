@@ -7,24 +7,29 @@ from functools import cache, cached_property, lru_cache
 from harness.engine.chat import _PROMPT_END, Chat
 from harness.engine.writing import sample_turn
 from harness.episodes import Tool
-from harness.syntaxes import CALL_SIGNS
+from harness.syntaxes import CALL_SIGN_ENDS, CALL_SIGNS
 from harness.turns import before_call
 
-_MARKER_CHARS = 120  # the most that the opening of a call takes
-_FIRST_TOKENS = 2  # in some syntaxes a call begins with the turn's first word, which has no other sign
+MARKER_TOKENS = 24  # the most that the opening of a call takes
+_SIGN_TOKENS = 10
 
 
 class LiveChat(Chat):
-    """`call_start` reads a whole turn, which is too slow to do at each token. These say when it is worth asking."""
+    """`call_start` reads a whole turn, which is too slow to do at each token.
 
-    def follow(self, ending: str, generated: Sequence[int]) -> tuple[str, bool]:
-        """A turn's `ending` with its newest token added, and whether a call seems to begin there.
+    `may_end_sign`, `shows_sign` and `shows_call` each cost more than the last, and say when the next is worth asking.
+    """
 
-        An ending does not show whether it lies in a thought.
-        """
-        ending = ending[-_MARKER_CHARS:] + self._piece_of(generated[-1])
-        is_worth_reading = self._signs.search(ending) or len(generated) <= _FIRST_TOKENS
-        return ending, bool(is_worth_reading) and self._reader.call_start(ending) is not None
+    @cached_property
+    def may_end_sign(self) -> Callable[[int], bool]:
+        return cache(lambda token: not {*CALL_SIGN_ENDS, *self._own_sign}.isdisjoint(self._piece_of(token)))
+
+    def shows_sign(self, generated: Sequence[int]) -> bool:
+        return bool(self._signs.search("".join(map(self._piece_of, generated[-_SIGN_TOKENS:]))))
+
+    def shows_call(self, generated: Sequence[int]) -> bool:
+        """Whether a call seems to begin in the last tokens. They don't show whether it lies in a thought."""
+        return self._reader.call_start("".join(map(self._piece_of, generated[-MARKER_TOKENS:]))) is not None
 
     def prefill_at_call(self, prompt: Sequence[int], generated: Sequence[int], tools: Sequence[Tool]) -> str | None:
         """What `turns.before_call` will give once this turn is finished, or None if no call has begun in it."""
@@ -48,9 +53,13 @@ class LiveChat(Chat):
         return cache(lambda token: self.decode([*newline, token]).partition("\n")[2])
 
     @cached_property
+    def _own_sign(self) -> str:
+        """The first character of a call, in a syntax that we don't know."""
+        return self._writer.call_marker[:1] if self._template.call_syntax is None else ""
+
+    @cached_property
     def _signs(self) -> re.Pattern[str]:
-        own = self._writer.call_marker[:2] if self._template.call_syntax is None else ""
-        return re.compile(f"{CALL_SIGNS}|{re.escape(own)}" if own else CALL_SIGNS)
+        return re.compile("|".join([CALL_SIGNS, *map(re.escape, self._own_sign)]))
 
     @cached_property
     def _any_call(self) -> str:

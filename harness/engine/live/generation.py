@@ -4,6 +4,7 @@ import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,32 +18,43 @@ from harness.sites import Site
 Reduce = Callable[[Site, Tensor], Tensor]  # from states [rows, tokens, width] to a new tensor [rows, tokens, any]
 
 _SPARE_TOKENS = 64  # a call is known only some tokens after its first
-_TIDIED_AT = 256
+_REDUCED_TOGETHER = 32  # new tokens; a copy of one costs the host less than its product does
 _OWN_LOOP = ("custom_generate", "assistant_model")
 
 
 class Trace:
     """What has been read of one site, on its own device, for the last `window` tokens of each row and a few more."""
 
-    def __init__(self, window: int | None) -> None:
-        self._room = window and window + _SPARE_TOKENS
+    def __init__(self, window: int | None, reduce: Callable[[Tensor], Tensor]) -> None:
+        self._room, self._reduce = window and window + _SPARE_TOKENS, reduce
         self._parts: list[Tensor] = []
+        self._fresh: list[Tensor] = []  # states that are yet to be reduced
         self.end = 0  # the number of columns that the model has run
 
-    def add(self, site: Site, hidden: Tensor, reduce: Reduce) -> None:
-        self.end += hidden.shape[1]
-        if self._room and hidden.shape[1] > self._room:
-            self._parts, hidden = [], hidden[:, -self._room :]
-        elif self._room and len(self._parts) >= _TIDIED_AT:
-            self._parts = [torch.cat(self._parts, 1)[:, -self._room :]]
-        self._parts.append(reduce(site, hidden))
+    def add(self, hidden: Tensor) -> None:
+        tokens = hidden.shape[1]
+        self.end += tokens
+        is_new_token = tokens == 1 and len(self._fresh) < _REDUCED_TOGETHER
+        self._fresh.append(hidden.clone() if is_new_token else hidden)
+        if not is_new_token:
+            self._settle()
 
     def columns(self, row: int, start: int, end: int) -> Tensor | None:
         """On the CPU, or None if they are no longer held."""
+        self._settle()
         if len(self._parts) > 1:
             self._parts = [torch.cat(self._parts, 1)]
         first = self.end - self._parts[0].shape[1]
         return self._parts[0][row, start - first : end - first].cpu() if first <= start and end <= self.end else None
+
+    def _settle(self) -> None:
+        if not self._fresh:
+            return
+        hidden, self._fresh = torch.cat(self._fresh, 1) if len(self._fresh) > 1 else self._fresh[0], []
+        if self._room:
+            self._parts = [torch.cat([*self._parts, self._reduce(hidden[:, -self._room :])], 1)[:, -self._room :]]
+        else:
+            self._parts.append(self._reduce(hidden))
 
 
 class Generation:
@@ -56,8 +68,8 @@ class Generation:
         window: int | None,
         reduce: Reduce,
     ) -> None:
-        self._loaded, self._prompts, self._reduce = loaded, prompts, reduce
-        self.traces = {site: Trace(window) for site in sites}
+        self._loaded, self._prompts = loaded, prompts
+        self.traces = {site: Trace(window, partial(reduce, site)) for site in sites}
         self.width = 0  # of the padded prompts
         self.most_new_tokens = 0  # a row that ends sooner was ended on purpose, as by a stop string
         self.pad: int | None = None  # what `generate` is told to write after a row's end
@@ -126,7 +138,7 @@ class Generation:
     def _receive(self, site: Site, hidden: Tensor) -> None:
         if not self.is_paused:
             hidden = hidden if hidden.ndim == 3 else hidden.unflatten(0, (len(self._prompts), -1))
-            self.traces[site].add(site, hidden, self._reduce)
+            self.traces[site].add(hidden)
 
     def _check_prompts(self, rows: list[list[int]], masks: list[list[int]]) -> None:
         if len(rows) != len(self._prompts):
