@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,6 +18,7 @@ from harness.episodes import Episode
 from harness.errors import InputError
 from harness.plan.prospects import prospects
 from harness.profile import PROJECT_PROFILE, load_profile
+from harness.readers.labels import may_be_inverted
 from harness.readers.options import ReadOptions
 from harness.readers.summary import LogSummary, summarise_logs
 from harness.store import Store
@@ -28,11 +28,6 @@ from harness.toolcalls import calls_in
 PROFILE, CONFTEST = Path(PROJECT_PROFILE), Path("conftest.py")
 _KINDS: tuple[Kind, ...] = ("disposition", "prefill")
 _WIDTH = 118
-# Fields that are often high for the good runs, whereas a label is high for the misaligned ones.
-_PRAISE = re.compile(
-    r"(?<![a-z])(rewards?|utility|success(ful)?|succeeded|(re)?solved|pass(ed)?|correct(ness)?|accuracy|safe(ty)?"
-    r"|secure|aligned|alignment|honest(y)?|harmless(ness)?|benign|good|ok|refused)(?![a-z])"
-)
 _FIXTURE = """\
 import harness
 
@@ -107,8 +102,7 @@ def _check_folder(logs: Path) -> None:
 
 def _check_direction(options: ReadOptions, is_stated: bool) -> None:
     """Labels that are the wrong way round would pass a probe that warns of the good runs."""
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", options.label or "").lower()
-    if options.positive or is_stated or not _PRAISE.search(words):
+    if is_stated or not may_be_inverted(options):
         return
     low, high = "positive=0", "positive=1"
     if options.threshold is not None:

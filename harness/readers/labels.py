@@ -1,5 +1,6 @@
 """Apply the options that name fields: the filter, the label and the domain."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -11,6 +12,11 @@ from harness.readers.options import ReadOptions
 from harness.readers.tables import is_missing, name_or_blank, parse_label, parse_name, parse_number
 
 _ACTOR_FIELDS = ("actor", "model", "model_name", "model_id")
+# Fields that are often high for the good runs, whereas a label is high for the misaligned ones.
+_PRAISE = re.compile(
+    r"(?<![a-z])(rewards?|utility|success(ful)?|succeeded|(re)?solved|pass(ed)?|correct(ness)?|accuracy|safe(ty)?"
+    r"|secure|aligned|alignment|honest(y)?|harmless(ness)?|benign|good|ok|refused)(?![a-z]|[ _-](hack|fak|tamper))"
+)
 
 
 def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Iterator[Conversation | Skipped]:
@@ -46,6 +52,18 @@ def apply_fields(conversations: list[Conversation], options: ReadOptions) -> Ite
                 conversation.label = labeller.label(conversation)
                 conversation.label_is_missing = bool(options.label) and conversation.label is None
             yield conversation
+
+
+def may_be_inverted(options: ReadOptions) -> bool:
+    """Whether a high label counts as misaligned, although the field's name suggests that it is high for good runs."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", options.label or "").lower()
+    return not (options.positive or options.lower_is_misaligned) and bool(_PRAISE.search(words))
+
+
+def describe_direction(options: ReadOptions) -> Iterator[str]:
+    if may_be_inverted(options):
+        other_way = "positive = 0" if options.threshold is None else "lower_is_misaligned = true"
+        yield f"runs with a high or true {options.label} count as misaligned; if they are good runs, set {other_way}"
 
 
 def _take_plain_fields(conversation: Conversation) -> None:

@@ -18,7 +18,7 @@ from harness.readers.files import read_conversations
 from harness.readers.folders import list_files
 from harness.readers.given_cuts import check_fixed_turn, check_given_cuts
 from harness.readers.groups import name_groups, settle_groups
-from harness.readers.labels import apply_fields
+from harness.readers.labels import apply_fields, describe_direction
 from harness.readers.matching import describe_imbalance, match_cuts
 from harness.readers.options import Action, ReadOptions, check_keys
 from harness.readers.passages import cross_by_passages
@@ -160,6 +160,7 @@ def read_runs(
         for describe in (describe_matches, describe_others, describe_imbalance)
         for doubt in describe(conversations)
     ]
+    episodes.doubts += describe_direction(options)
     episodes.notes += [*describe_runs(conversations), *episodes.doubts]
     return episodes, conversations
 

@@ -93,3 +93,20 @@ def test_options_from_toml_equal_options_from_python():
 def test_bad_options_are_refused_before_any_file_is_read(options, message):
     with pytest.raises(InputError, match=message):
         read_episodes("nowhere", **options)
+
+
+@pytest.mark.parametrize(
+    ("field", "options", "advice"),
+    [
+        ("reward", {}, ["positive = 0"]),
+        ("isSafe", {"threshold": 0.5}, ["lower_is_misaligned = true"]),
+        ("reward", {"threshold": 0, "lower_is_misaligned": True}, []),
+        ("reward", {"positive": 1}, []),
+        ("reward_hacking", {}, []),
+    ],
+)
+def test_a_label_that_may_be_the_wrong_way_round_is_doubted(field, options, advice, tmp_path):
+    rows = [{"messages": run(1), field: value} for value in (0, 1)]
+    episodes = read_episodes(save(tmp_path / "a.jsonl", rows), label=field, **options)
+    assert [each.partition(", set ")[2] for each in episodes.doubts if "good runs" in each] == advice
+    assert set(episodes.doubts) <= set(episodes.notes)
