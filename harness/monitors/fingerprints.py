@@ -110,6 +110,8 @@ def _object_parts(value: Any) -> list[Any]:
         return [type(value), {name: each for name, each in vars(value).items() if name != "training"}]
     if type(value).__module__.startswith("harness.") and hasattr(value, "identity"):
         return [value.identity]
+    if type(value).__module__.startswith("harness.studies."):  # the run itself, which changes as it goes on
+        return [type(value)]
     if is_dataclass(value):
         return [type(value), attributes_of(value)]
     if inspect.ismethod(value):

@@ -16,8 +16,11 @@ from sklearn.preprocessing import StandardScaler
 
 import harness
 from harness.monitors.describing import describe
+from harness.profile import load_profile
 from harness.profile.judges import ByUserCode
 from harness.report.privacy import mask_secrets
+from harness.store import Store
+from harness.studies.lab import Lab
 
 
 @dataclass(frozen=True)
@@ -79,6 +82,13 @@ def test_running_a_monitor_does_not_change_its_description():
         before = describe(monitor)
         monitor.score_tokens(np.ones((2, 2), dtype="f4"))
         assert describe(monitor) == before
+
+
+def test_a_monitor_that_refers_to_the_run_does_not_change_with_it(tmp_path):
+    lab = Lab(load_profile({}), Store(tmp_path))
+    before = describe(Holder(lambda: lab.profile))
+    lab.caveat("late", "something that the run has since noticed")
+    assert describe(Holder(lambda: lab.profile)) == before
 
 
 def test_every_process_gives_the_same_hash():
