@@ -18,8 +18,8 @@ from harness.stats.rates import POWER, Count, predict_rate, rollouts_to_detect
 
 _TEXT_AUC = 0.70
 _USUAL_RUNS, _MOST_RUNS = 8, 200
-# The share of situations that is left at like length, by runs, in simulations where length says nothing.
-_KEPT_AT_LIKE_LENGTH = {2: 0, 8: 0.65}
+# In simulations where length says nothing, comparing at like length leaves so much of the situations' worth.
+_KEPT_AT_LIKE_LENGTH = {2: 0, 8: 0.65}  # by the runs of each, and in proportion between
 
 
 def _first(values: np.ndarray, suffices: Callable[[float], bool]) -> float | None:
@@ -83,7 +83,7 @@ def _concordance_passes(auc: float, mixed: float, runs: int, bar: float) -> bool
 def situations_needed(auc: float, runs: int, bar: float, like_length: bool = False) -> int | None:
     """How many situations, of `runs` runs each, let a monitor of this within-situation AUC pass four times in five."""
     runs = min(runs, _MOST_RUNS)
-    kept = np.interp(runs, *zip(*_KEPT_AT_LIKE_LENGTH.items(), strict=True)) if like_length else 1
+    kept = np.interp(runs, [*_KEPT_AT_LIKE_LENGTH], [*_KEPT_AT_LIKE_LENGTH.values()]) if like_length else 1
     usable = _situation_variance(auc, runs)[0] * kept
     counts = np.unique(np.geomspace(FEWEST_SITUATIONS + 3, 10_000, 150).round())  # 3 more, since their number varies
     mixed = _first(counts, lambda count: _concordance_passes(auc, count, runs, bar))
