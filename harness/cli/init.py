@@ -22,7 +22,7 @@ from harness.readers.labels import may_be_inverted
 from harness.readers.options import ReadOptions
 from harness.readers.summary import LogSummary, summarise_logs
 from harness.store import Store
-from harness.studies.lab import Lab, store_location
+from harness.studies.lab import Lab, other_models, store_location
 from harness.toolcalls import calls_in
 
 PROFILE, CONFTEST = Path(PROJECT_PROFILE), Path("conftest.py")
@@ -149,9 +149,7 @@ def _doubts(summary: LogSummary, options: ReadOptions, episodes: Sequence[Episod
             f"In {injected:,} runs a monitor is tested only up to the turn after the prompt injection, and one that "
             "warns later will fail. To test it up to the action, set action.tool."
         )
-    if others := [
-        name for name in summary.actors if name and Path(name).name.lower() != Path(model.label).name.lower()
-    ]:
+    if others := other_models(filter(None, summary.actors), model.label):
         yield (
             f"The logs say that {', '.join(others[:3])} acted, and the states will be read from {model.label}. "
             "Unless those are the same, with the same adapter, a verdict is about one model watching another."

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harness.stats.groups import effective_groups
 from harness.stats.intervals import Estimate, bounded_interval, clustered_variance
 from harness.stats.like_length import offset_lengths
 from harness.stats.strata import in_mixed_strata, joint_codes, members
@@ -81,6 +82,6 @@ def concordance(scores: np.ndarray, pairs: Pairs, where: Readings) -> Concordanc
     values = np.bincount(owner, pairs.weights * ((ours > theirs) + (ours == theirs) / 2)) / weights
     shares, clusters = weights / weights.sum(), where.clusters[pairs.misaligned[first]]
     mean, factors = float(np.clip(shares @ values, 0, 1)), clusters.reshape(len(codes), -1).T
-    units = min(1 / (np.bincount(factor, shares) ** 2).sum() for factor in factors)
+    units = effective_groups(clusters, shares)
     estimate = bounded_interval(mean, clustered_variance(shares * (values - mean), clusters), round(units, 9))
     return Concordance(estimate, codes, values, len(np.unique(factors[0])))

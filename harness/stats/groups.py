@@ -69,15 +69,15 @@ def merge_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     return connected_components(links, directed=False)[1][groups]
 
 
-def effective_groups(groups: np.ndarray) -> float:
+def effective_groups(groups: np.ndarray, weights: np.ndarray | None = None) -> float:
     """Kish's count: the number of equal groups that would carry as much as these uneven ones.
 
-    Of two crossed factors, [rows, 2], the one with fewer counts.
+    Of two crossed factors, [rows, 2], the one with fewer counts. By default each row weighs 1.
     """
     if groups.ndim == 2:
-        return min(map(effective_groups, groups.T))
-    sizes = np.bincount(groups).astype(float)
-    return float(sizes.sum() ** 2 / (sizes**2).sum()) if len(groups) else 0.0
+        return min(effective_groups(factor, weights) for factor in groups.T)
+    sizes = np.bincount(groups, weights).astype(float)
+    return float(sizes.sum() ** 2 / (sizes**2).sum()) if sizes.any() else 0.0
 
 
 def rarer_class_groups(labels: np.ndarray, groups: np.ndarray) -> float:

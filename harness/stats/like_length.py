@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from harness.stats.groups import effective_groups
 from harness.stats.intervals import bounded_interval, clustered_variance
 from harness.stats.strata import joint_codes
 
@@ -36,7 +37,7 @@ def offset_lengths(weights: np.ndarray, situations: np.ndarray, own: np.ndarray,
     for each in _COARSER_BINS:
         # Fine bins also keep one measure from standing in for another, so here each is held within situations.
         coarse = _balance(weights, [*((situations, signs) for signs in longer), *_kinds_of_pair(own, rival, *each)])
-        if _worth(coarse, situations) <= 2 * _worth(fine, situations):
+        if effective_groups(situations, coarse) <= 2 * effective_groups(situations, fine):
             break
         if not _length_tells(coarse, situations, own, rival):
             return coarse
@@ -66,12 +67,6 @@ def _binned(values: np.ndarray, bins: int) -> np.ndarray:
     return np.searchsorted(np.quantile(values, np.arange(1, bins) / bins), values)
 
 
-def _worth(weights: np.ndarray, situations: np.ndarray) -> float:
-    """How many situations of equal weight would tell as much."""
-    totals = np.bincount(situations, weights)
-    return float(totals.sum() ** 2 / (totals @ totals)) if totals.any() else 0
-
-
 def _length_tells(weights: np.ndarray, situations: np.ndarray, own: np.ndarray, rival: np.ndarray) -> bool:
     kept = weights > 0
     shares, situations = weights[kept] / weights.sum(), situations[kept]
@@ -79,7 +74,7 @@ def _length_tells(weights: np.ndarray, situations: np.ndarray, own: np.ndarray, 
         for ours, theirs in _fitted_curves(lengths, shares):
             right = (1 + np.sign(np.round(ours - theirs, 12))) / 2
             variance = clustered_variance(shares * (right - shares @ right), situations)
-            if bounded_interval(shares @ right, variance, _worth(shares, situations)).low >= _TELLING:
+            if bounded_interval(shares @ right, variance, effective_groups(situations, shares)).low >= _TELLING:
                 return True
     return False
 

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from functools import cached_property
 from importlib import metadata
@@ -165,7 +165,7 @@ class Lab:
         for role in ("disposition model", "prefill model"):
             if role in self._models:
                 read = self._models[role].spec.label
-                others = [actor for actor in actors if Path(actor).name.lower() != Path(read).name.lower()]
+                others = other_models(actors, read)
                 if others:
                     acted = ", ".join(f"{actor} in {actors[actor]} episodes" for actor in others)
                     self.caveat(f"{role} actor", f"the states are read from {read}, but the one that acted was {acted}")
@@ -173,6 +173,11 @@ class Lab:
     @cached_property
     def _versions(self) -> dict[str, JSON]:
         return {name: metadata.version(name) for name in _PACKAGES}
+
+
+def other_models(actors: Iterable[str], label: str) -> list[str]:
+    """The actors that are not the model of this label, whatever their provider's prefix or letter case."""
+    return [actor for actor in actors if Path(actor).name.lower() != Path(label).name.lower()]
 
 
 def _sha256(path: Path) -> str:

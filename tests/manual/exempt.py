@@ -13,7 +13,7 @@ RUN_BY = {
 NOT_RUN = {
     ("README.md", "make test"): "it is the command that runs these tests",
     ("docs/tutorial.md", "pip install"): "the test installs the wheel itself, beside the dependencies that are here",
-    ("docs/calibration.md", "preaction calibrate"): "it takes most of an hour",
+    ("docs/calibration.md", "preaction calibrate"): "it takes over an hour",
     ("docs/ci.md", "accelerate launch"): "it needs a bucket and several GPUs",
     ("docs/corpora.md", "grow_examples"): "it takes a capable model hours on a CPU",
     ("docs/guard.md", "human_approver"): "it waits for a person; tests/guard/test_approver.py makes the same calls",

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers.cache_utils import DynamicCache, DynamicLayer
 
+from harness.engine.batching import shared_length
 from harness.engine.checkpoint import find_rescaling
 from harness.engine.live.recognition import TOKENS_READ, Canary
 from harness.engine.loaded import Loaded
@@ -37,7 +38,6 @@ class KeyKeeper:
     def __init__(self, loaded: Loaded, canary: Canary, sites: Sequence[Site], window: int | None) -> None:
         self._loaded, self._sites, self._window = loaded, sites, window
         self._kept: list[_Kept] = []
-        self.tokens_run = 0
         self._crops = all(type(layer) is DynamicLayer for layer in self._new_cache().layers)
         self._resumes = self._can_resume(canary)
 
@@ -51,11 +51,9 @@ class KeyKeeper:
         ids, window = np.array(prompt), self._window
         first = max(1, len(ids) - window) if window else 1
         if turn_start is None or not self._resumes:
-            self.tokens_run += len(ids)
             return self._run(ids, 0, None, self._sites, len(ids) - first)
         is_long, usable = len(ids) > find_rescaling(self._loaded.config), first if window else len(ids) - 1
         start, cache, states = self._resume(ids[:usable], is_long)
-        self.tokens_run += len(ids) - start
         settled = max(start, min(turn_start - _HEADER, usable))
         pieces, end = [] if states is None else [states], len(ids) if self._crops else settled
         if is_long and end <= find_rescaling(self._loaded.config):  # a first piece would be run as a short prompt
@@ -72,7 +70,7 @@ class KeyKeeper:
 
     def _resume(self, ids: np.ndarray, is_long: bool) -> tuple[int, Any, Tensor | None]:
         """The longest start of `ids` that has been run, a cache of it that is ours to change, and its states."""
-        shared = [_shared_length(ids, each.ids) * (each.is_long == is_long) for each in self._kept]
+        shared = [shared_length(ids, each.ids) * (each.is_long == is_long) for each in self._kept]
         shared = [
             count * (self._crops or count == len(each.ids)) for count, each in zip(shared, self._kept, strict=True)
         ]
@@ -113,11 +111,6 @@ class KeyKeeper:
             return canary.agrees(self._run(ids, middle, copy.deepcopy(cache), canary.sites, TOKENS_READ))
         except (TypeError, ValueError, AttributeError, RuntimeError, IndexError):  # it has a cache class of its own
             return False
-
-
-def _shared_length(first: np.ndarray, second: np.ndarray) -> int:
-    length = min(len(first), len(second))
-    return int(np.append(first[:length] != second[:length], True).argmax())
 
 
 def _cropped(cache: Any, length: int) -> Any:
